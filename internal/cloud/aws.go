@@ -60,9 +60,9 @@ type AWS struct {
 	ACM         func() *acm.Client
 	Quotas      func() *servicequotas.Client
 
-	guard    atomic.Pointer[func() error]
-	limiters sync.Map
-	trace    io.Writer
+	guard   atomic.Pointer[func() error]
+	buckets sync.Map
+	trace   io.Writer
 }
 
 // Options says where to connect. All else comes from the environment, as in
@@ -83,12 +83,14 @@ func Connect(ctx context.Context, options Options) (*AWS, error) {
 		config.WithRegion(options.Region),
 		config.WithSharedConfigProfile(options.Profile),
 		config.WithHTTPClient(client),
-		config.WithLogger(logging.Nop{}),
-		config.WithRetryer(newRetryer))
+		config.WithLogger(logging.Nop{}))
 	if err != nil {
 		return nil, fmt.Errorf("reading the AWS configuration: %w", err)
 	}
 	a := &AWS{Region: cfg.Region, trace: options.Trace}
+	// These come after loading, so that the clients which fetch credentials keep the
+	// SDK's few retries. A profile's max_attempts would cut short a throttled apply.
+	cfg.Retryer, cfg.RetryMaxAttempts = newRetryer, 0
 	cfg.APIOptions = append(cfg.APIOptions, a.addMiddleware)
 
 	a.EC2 = lazy(cfg, ec2.NewFromConfig)

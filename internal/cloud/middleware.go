@@ -2,31 +2,32 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/smithy-go/middleware"
-	"golang.org/x/time/rate"
 )
 
 func (a *AWS) addMiddleware(stack *middleware.Stack) error {
-	if err := stack.Initialize.Add(middleware.InitializeMiddlewareFunc("BerthPatience", outwaitTransients), middleware.After); err != nil {
-		return err
-	}
-	// Deserialize runs once per attempt, inside the SDK's retries, and not at
-	// all for a presigned request.
-	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("BerthAttempt", a.attempt), middleware.Before)
+	return errors.Join(
+		stack.Initialize.Add(middleware.InitializeMiddlewareFunc("BerthPatience", outwaitTransients), middleware.After),
+		stack.Initialize.Add(middleware.InitializeMiddlewareFunc("BerthFaults", countFaults), middleware.After),
+		// Deserialize runs once per attempt, inside the SDK's retries, and not at
+		// all for a presigned request.
+		stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("BerthAttempt", a.attempt), middleware.Before))
 }
 
 // attempt paces, guards and traces one try at a call.
 func (a *AWS) attempt(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (out middleware.DeserializeOutput, metadata middleware.Metadata, err error) {
 	service, operation := awsmiddleware.GetServiceID(ctx), awsmiddleware.GetOperationName(ctx)
-	if limiter := a.limiter(service, operation); limiter != nil {
-		if err := limiter.Wait(ctx); err != nil {
+	if bucket := a.bucketOf(service, operation); bucket != nil {
+		if err := bucket.enter(ctx); err != nil {
 			return out, metadata, err
 		}
+		defer func() { bucket.leave(err) }()
 	}
 	if check := a.guard.Load(); check != nil && !isRead(operation) && ctx.Value(unguardedKey{}) == nil {
 		if err := (*check)(); err != nil {
@@ -42,27 +43,9 @@ func (a *AWS) attempt(ctx context.Context, in middleware.DeserializeInput, next 
 		}
 		fmt.Fprintf(a.trace, "aws: %s %s %s (%s)\n", service, operation, strings.TrimSpace(result), time.Since(started).Round(time.Millisecond))
 	}
-	return out, metadata, err
+	return out, metadata, limitFaults(ctx, err)
 }
 
 func isRead(operation string) bool {
 	return strings.HasPrefix(operation, "Describe") || strings.HasPrefix(operation, "List") || strings.HasPrefix(operation, "Get")
-}
-
-// limiter keeps within the token buckets that AWS documents: EC2 has one per
-// action, Route 53 one in all. Other services are paced by their throttling.
-func (a *AWS) limiter(service, operation string) *rate.Limiter {
-	var fresh *rate.Limiter
-	switch {
-	case service == "EC2" && isRead(operation):
-		fresh = rate.NewLimiter(20, 100)
-	case service == "EC2":
-		fresh = rate.NewLimiter(5, 50)
-	case service == "Route 53":
-		fresh, operation = rate.NewLimiter(10, 50), ""
-	default:
-		return nil
-	}
-	limiter, _ := a.limiters.LoadOrStore(service+operation, fresh)
-	return limiter.(*rate.Limiter)
 }

@@ -31,6 +31,8 @@ var iamHandlers = map[string]handler{
 	"ListInstanceProfiles":       (*call).listProfiles,
 	"ListInstanceProfileTags":    (*call).listProfileTags,
 
+	"RemoveRoleFromInstanceProfile": checked((*call).checkRoleInProfile),
+
 	"GetOpenIDConnectProvider":                (*call).getProvider,
 	"DeleteOpenIDConnectProvider":             (*call).deleteProvider,
 	"AddClientIDToOpenIDConnectProvider":      (*call).changeAudiences,
@@ -102,6 +104,15 @@ func (c *call) createRole() (*wire.Node, error) {
 }
 
 func (c *call) createProfile() (*wire.Node, error) { return c.createNamed("InstanceProfile", 128) }
+
+func (c *call) checkRoleInProfile() error {
+	name, role := c.in.Get("InstanceProfileName"), c.in.Get("RoleName")
+	out, err := c.send("iam", "GetInstanceProfile", params(wire.Val("InstanceProfileName", name)))
+	if err == nil && out.Get("InstanceProfile.Roles.member.RoleName") != role {
+		return iamError(http.StatusNotFound, "NoSuchEntity", "The role with name "+role+" is not in the instance profile "+name+".")
+	}
+	return err
+}
 
 // UserName is the IAM user behind an account's usual access key.
 const UserName = "sandbox"
