@@ -30,7 +30,9 @@ type Fleet struct {
 	Pools     []targets.Pool
 	Subnets   []string
 	Suspended []string
-	Tags      resource.Tags
+	// InstanceTypes is empty unless they override the template's.
+	InstanceTypes []string
+	Tags          resource.Tags
 	// Propagated lists the keys of the tags that new instances get.
 	Propagated []string
 }
@@ -63,6 +65,9 @@ func fleetOf(group types.AutoScalingGroup) *Fleet {
 		Suspended: cloud.Map(group.SuspendedProcesses, func(p types.SuspendedProcess) string { return aws.ToString(p.ProcessName) }),
 		Pools:     cloud.Map(slices.Concat(group.LoadBalancerNames, group.TargetGroupARNs), func(id string) targets.Pool { return targets.Pool(id) }),
 		Tags:      resource.Tags{},
+	}
+	for _, override := range cloud.Value(cloud.Value(group.MixedInstancesPolicy).LaunchTemplate).Overrides {
+		fleet.InstanceTypes = append(fleet.InstanceTypes, aws.ToString(override.InstanceType))
 	}
 	for _, tag := range group.Tags {
 		fleet.Tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)

@@ -96,7 +96,7 @@ func (k Group) List(ctx context.Context, scope *resource.Scope) ([]LiveGroup, er
 func groupSpecOf(group types.AutoScalingGroup) GroupSpec {
 	fleet := fleetOf(group)
 	spec := GroupSpec{
-		Fleet: fleet, Sizes: fleet.Sizes, Subnets: fleet.Subnets, Suspended: fleet.Suspended, OnDemandPercent: 100,
+		Fleet: fleet, Sizes: fleet.Sizes, Subnets: fleet.Subnets, Suspended: fleet.Suspended, InstanceTypes: fleet.InstanceTypes, OnDemandPercent: 100,
 		TerminationPolicies: group.TerminationPolicies,
 		Metrics:             cloud.Map(group.EnabledMetrics, func(m types.EnabledMetric) string { return aws.ToString(m.Metric) }),
 		ProtectFromScaleIn:  aws.ToBool(group.NewInstancesProtectedFromScaleIn),
@@ -109,7 +109,6 @@ func groupSpecOf(group types.AutoScalingGroup) GroupSpec {
 	if mixed := group.MixedInstancesPolicy; mixed != nil {
 		launch, share := cloud.Value(mixed.LaunchTemplate), cloud.Value(mixed.InstancesDistribution)
 		template = cloud.Value(launch.LaunchTemplateSpecification)
-		spec.InstanceTypes = cloud.Map(launch.Overrides, func(o types.LaunchTemplateOverrides) string { return aws.ToString(o.InstanceType) })
 		spec.OnDemandBase = cloud.Int(share.OnDemandBaseCapacity)
 		if share.OnDemandPercentageAboveBaseCapacity != nil {
 			spec.OnDemandPercent = cloud.Int(share.OnDemandPercentageAboveBaseCapacity)

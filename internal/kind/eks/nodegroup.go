@@ -176,7 +176,7 @@ func (k NodeGroup) read(ctx context.Context, cluster, name string) (LiveNodeGrou
 // Diff implements resource.Kind.
 func (NodeGroup) Diff(d *resource.Differ, want, have NodeGroupSpec) {
 	d.String("cluster", resource.Replace, want.Cluster, have.Cluster)
-	d.List("instance_types", resource.Replace, want.InstanceTypes, have.InstanceTypes)
+	d.List("instance_types", resource.Replace, want.InstanceTypes, have.typesComparedWith(want))
 	d.Bool("spot", resource.Replace, want.Spot, have.Spot)
 	d.String("ami_type", resource.Replace, want.AMIType, have.AMIType)
 	d.Set("subnet_ids", resource.Replace, want.Subnets, have.Subnets)
@@ -209,6 +209,18 @@ func (NodeGroup) Diff(d *resource.Differ, want, have NodeGroupSpec) {
 	for _, field := range tags.Fields {
 		d.Add("fleet_"+field.Name, field.Effect, field.After, field.Before)
 	}
+}
+
+// typesComparedWith allows for EKS's reference, which says that a group with a launch
+// template shows no instance types. Its fleet does, once there is one.
+func (s NodeGroupSpec) typesComparedWith(want NodeGroupSpec) []string {
+	switch {
+	case len(s.InstanceTypes) > 0 || len(want.InstanceTypes) == 0 || s.Template.ID == "":
+		return s.InstanceTypes
+	case s.Fleet == nil:
+		return want.InstanceTypes
+	}
+	return s.Fleet.InstanceTypes
 }
 
 // Older compares versions or releases by their numbers. Bottlerocket's commit

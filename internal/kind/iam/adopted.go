@@ -29,8 +29,9 @@ func Rosters(arns []string) resource.Tags {
 	return tags
 }
 
-// adopted returns a test for the ARNs that the clusters list.
-func (clusters Clusters) adopted(ctx context.Context, scope *resource.Scope) (func(arn *string) bool, error) {
+// mayBeOurs returns a test for the roles and profiles whose tags are worth reading:
+// those named as the stack names its own, and those that the clusters list.
+func (clusters Clusters) mayBeOurs(ctx context.Context, scope *resource.Scope) (func(arn *string) bool, error) {
 	all, err := clusters(ctx, scope)
 	var joined resource.Roster
 	for _, tags := range all {
@@ -40,7 +41,10 @@ func (clusters Clusters) adopted(ctx context.Context, scope *resource.Scope) (fu
 			}
 		}
 	}
-	return func(arn *string) bool { return joined.Has(cloud.Value(arn)) }, err
+	prefix := strings.ToLower(NamePrefix(scope.Owner))
+	return func(arn *string) bool {
+		return strings.HasPrefix(strings.ToLower(NameIn(cloud.Value(arn))), prefix) || joined.Has(cloud.Value(arn))
+	}, err
 }
 
 func leaving(owner resource.Owner) string {

@@ -35,10 +35,6 @@ func Name(owner resource.Owner, purpose string) string {
 // NameIn returns the name in a role's or a profile's ARN.
 func NameIn(arn string) string { return arn[strings.LastIndex(arn, "/")+1:] }
 
-func mayBeOurs(scope *resource.Scope, name *string) bool {
-	return strings.HasPrefix(strings.ToLower(aws.ToString(name)), strings.ToLower(NamePrefix(scope.Owner)))
-}
-
 func arnOf(a *cloud.AWS, kind, path, name string) string {
 	return "arn:" + a.Partition + ":iam::" + a.Account + ":" + kind + path + name
 }

@@ -46,11 +46,11 @@ func (k Profile) List(ctx context.Context, scope *resource.Scope) ([]LiveProfile
 	if err != nil {
 		return nil, err
 	}
-	adopted, err := k.Clusters.adopted(ctx, scope)
+	mayBeOurs, err := k.Clusters.mayBeOurs(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
-	profiles = slices.DeleteFunc(profiles, func(p types.InstanceProfile) bool { return !mayBeOurs(scope, p.InstanceProfileName) && !adopted(p.Arn) })
+	profiles = slices.DeleteFunc(profiles, func(p types.InstanceProfile) bool { return !mayBeOurs(p.Arn) })
 	return cloud.Each(ctx, profiles, func(ctx context.Context, listed types.InstanceProfile) ([]LiveProfile, error) {
 		reply, err := client.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: listed.InstanceProfileName})
 		if err != nil {

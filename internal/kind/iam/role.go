@@ -53,12 +53,12 @@ func (k Role) List(ctx context.Context, scope *resource.Scope) ([]LiveRole, erro
 	if err != nil {
 		return nil, err
 	}
-	adopted, err := k.Clusters.adopted(ctx, scope)
+	mayBeOurs, err := k.Clusters.mayBeOurs(ctx, scope)
 	if err != nil {
 		return nil, err
 	}
 	roles = slices.DeleteFunc(roles, func(role types.Role) bool {
-		return !mayBeOurs(scope, role.RoleName) && !adopted(role.Arn) && aws.ToString(role.Description) != leaving(scope.Owner)
+		return !mayBeOurs(role.Arn) && aws.ToString(role.Description) != leaving(scope.Owner)
 	})
 	return cloud.Each(ctx, roles, func(ctx context.Context, role types.Role) ([]LiveRole, error) {
 		live, err := k.Read(ctx, scope, aws.ToString(role.RoleName))
