@@ -159,11 +159,11 @@ func (l *Lease) Note(ctx context.Context, address string) error {
 	return l.whileHeld(ctx, l.extend)
 }
 
-// Settle drops a note from the next record, since its object has been seen.
-func (l *Lease) Settle(address string) {
+// SettleInherited drops the last holder's notes, once their objects have had time to show.
+func (l *Lease) SettleInherited() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.creating = resource.Missing(l.creating, []string{address})
+	l.creating, l.Inherited = resource.Missing(l.creating, l.Inherited), nil
 }
 
 // Release frees the lock, passing on any unsettled notes.

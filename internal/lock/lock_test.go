@@ -181,14 +181,26 @@ func TestHolderThatCannotRenewStopsBeforeAnotherStarts(t *testing.T) {
 func TestUnsettledCreatesAreHandedOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &store{}
-		lease := mustAcquire(t, &client{store: s})
-		err := errors.Join(lease.Note(t.Context(), "network.vpc"), lease.Note(t.Context(), "network.internet_gateway"))
-		lease.Settle("network.vpc")
-		if err := errors.Join(err, lease.Release(t.Context())); err != nil {
-			t.Fatal(err)
-		}
-		if got := mustAcquire(t, &client{store: s}).Inherited; !slices.Equal(got, []string{"network.internet_gateway"}) {
-			t.Errorf("inherited %v", got)
+		for _, turn := range []struct {
+			inherits []string
+			settles  bool
+			notes    string
+		}{
+			{nil, false, "a"},
+			{[]string{"a"}, false, "b"},
+			{[]string{"a", "b"}, true, "c"},
+			{[]string{"c"}, false, "d"},
+		} {
+			lease := mustAcquire(t, &client{store: s})
+			if !slices.Equal(lease.Inherited, turn.inherits) {
+				t.Errorf("inherited %v, want %v", lease.Inherited, turn.inherits)
+			}
+			if turn.settles {
+				lease.SettleInherited()
+			}
+			if err := errors.Join(lease.Note(t.Context(), turn.notes), lease.Release(t.Context())); err != nil {
+				t.Fatal(err)
+			}
 		}
 	})
 }

@@ -98,10 +98,7 @@ func (s *Stack) replan(ctx context.Context, shown *Planned, lease *lock.Lease) (
 	if err != nil && !errors.Is(err, cloud.ErrTimeout) {
 		return nil, err
 	}
-	for _, address := range lease.Inherited {
-		lease.Settle(address)
-	}
-	lease.Inherited = nil
+	lease.SettleInherited()
 	return s.plan(shown.Goal, found, true), nil
 }
 
