@@ -91,9 +91,12 @@ func (b *builder) proposeRetirement(r *resource.Refs, c *cluster, old *liveGroup
 	} else if err != nil {
 		timeout = defaultDrainTimeout
 	}
+	note := fmt.Sprintf("Before that, its %d nodes leave their load balancers and drain.", old.nodes())
+	if old.nodes() == 1 {
+		note = "Before that, its node leaves its load balancers and drains."
+	}
 	proposal := b.draining(c, &resource.Proposal{
-		Action: resource.ActionUpdate, Noun: "drain",
-		Notes: []string{fmt.Sprintf("Before that, its %d node(s) leave their load balancers and drain.", old.nodes())},
+		Action: resource.ActionUpdate, Noun: "drain", Notes: []string{note},
 		Run: func(ctx context.Context) error {
 			if fleet, err := compute.ReadFleet(ctx, b.AWS, old.fleet.Name); fleet == nil || len(fleet.Active())+fleet.Sizes.Desired == 0 {
 				return err
