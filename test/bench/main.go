@@ -40,7 +40,7 @@ func run() (err error) {
 	flag.IntVar(&b.runs, "runs", 3, "how many runs each median is taken from")
 	sizes, growth := counts{2, 20, 100}, counts{20, 200}
 	flag.Var(&sizes, "sizes", "the `numbers` of groups at which to compare with OpenTofu; empty for none")
-	flag.Var(&growth, "growth", "the `numbers` of groups to build under AWS's rate limits; empty for none")
+	flag.Var(&growth, "growth", "the `numbers` of groups to build, with and without AWS's rate limits; empty for none")
 	pace := flag.Float64("pace", 1, "the sandbox's pace for create and destroy: 1 takes 20 minutes, 0 skips them")
 	flag.Parse()
 	if b.runs < 1 || *pace < 0 {
@@ -68,7 +68,10 @@ func run() (err error) {
 	if err := b.compare(ctx, sizes); err != nil {
 		return err
 	}
-	if err := b.grow(ctx, growth); err != nil {
+	if err := b.grow(ctx, "Growth", growth, sandbox.Chaos{}); err != nil {
+		return err
+	}
+	if err := b.grow(ctx, "Growth under AWS's rate limits", growth, sandbox.Chaos{RateLimits: true}); err != nil {
 		return err
 	}
 	return b.atPace(ctx, *pace)

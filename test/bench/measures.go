@@ -65,9 +65,9 @@ func byAction(calls []sandbox.Call) string {
 	return strings.Join(words, ", ")
 }
 
-// grow builds, plans and destroys each size under AWS's rate limits.
-func (b *bench) grow(ctx context.Context, sizes counts) error {
-	t := table{"Growth under AWS's rate limits", "Command | Groups | Time | CPU time | Peak memory | AWS calls | Throttled | Load", nil}
+// grow builds, plans and destroys each size.
+func (b *bench) grow(ctx context.Context, title string, sizes counts, limits sandbox.Chaos) error {
+	t := table{title, "Command | Groups | Time | CPU time | Peak memory | AWS calls | Throttled | Load", nil}
 	commands := []string{"apply --auto-approve", "plan --detailed-exitcode", "destroy --auto-approve"}
 	measured := map[string][]sample{}
 	for _, groups := range sizes {
@@ -76,7 +76,7 @@ func (b *bench) grow(ctx context.Context, sizes counts) error {
 			return err
 		}
 		for _, command := range commands {
-			s.account.SetChaos(sandbox.Chaos{RateLimits: true}) // full buckets for each
+			s.account.SetChaos(limits) // full buckets for each
 			var one sample
 			if args := strings.Fields(command); args[0] == "plan" {
 				one, err = s.median(ctx, s.runBerth, args...)
@@ -105,14 +105,15 @@ func (b *bench) grow(ctx context.Context, sizes counts) error {
 	return nil
 }
 
-// chains are the longest runs of the sandbox's waits that no tool could overlap,
+// chains are the longest runs of the sandbox's waits that must follow each other,
 // for a cluster with a group of each kind. The NAT gateway's fit inside them.
 var chains = []struct {
 	command string
 	waits   time.Duration
 }{
-	// The control plane, an instance's boot, its node's start, and CoreDNS, which needs a node.
-	{"apply", 10*time.Minute + 30*time.Second + 45*time.Second + 30*time.Second},
+	// The control plane, the CNI and kube-proxy, which Berth promises before the first
+	// node, an instance's boot, its node's start, and CoreDNS, which needs a node.
+	{"apply", 10*time.Minute + 30*time.Second + 30*time.Second + 45*time.Second + 30*time.Second},
 	// The node group, its instance's shutdown, and the control plane.
 	{"destroy", 2*time.Minute + 45*time.Second + 5*time.Minute},
 }
