@@ -33,7 +33,7 @@ test: tools build lint
 FUZZTIME ?= 1m
 soak: tools
 	$(NO_AWS) $(GO) test -timeout 6h ./test/e2e -soak \
-		-run 'KilledAtAnyWrite|WithoutTokens|BadWeather|ThatExpire|FailedListings|EightApplies|PausedPast|RandomEdits'
+		-run 'KilledAtAnyWrite|WithoutTokens|BadWeather|ThatExpire|FailedListings|EightApplies|PausedPast|RandomEdits|AReleaseLeft'
 	set -e; for package in ./internal/config ./internal/convert; do \
 		for target in $$($(GO) test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			$(NO_AWS) $(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \

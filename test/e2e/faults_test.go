@@ -9,108 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/route53"
-
 	"berth/sandbox"
 )
-
-// story is a command that the fault tests disturb.
-type story struct {
-	// setUp brings a new account to where the command starts.
-	setUp func(*world)
-	args  []string
-	// sample is how many cuts an ordinary run makes.
-	sample int
-}
-
-const faultsFile = `
-variable "disk" { default = 50 }
-variable "live" { default = "blue" }
-stack {
-  name   = "shop"
-  region = "eu-west-1"
-}
-network {
-  zones = ["eu-west-1a", "eu-west-1b"]
-}
-dynamic "cluster" {
-  for_each = [var.live]
-  labels   = [cluster.value]
-  content {
-    version = "1.35"
-    group_defaults {
-      disk_size = var.disk
-      ssh_cidrs = ["10.1.0.0/16"]
-    }
-    worker_group "api" { desired_size = 2 }
-    node_group "system" {}
-  }
-}
-load_balancer "edge" {
-  dns_zone             = "example.com"
-  dns_names            = ["shop.example.com"]
-  targets              = { "${var.live}.api" = 50, "${var.live}.system" = 50 }
-  deregistration_delay = 0
-  listener {
-    port        = 80
-    target_port = 30080
-  }
-  shift {
-    steps = [50, 100]
-    pause = 0
-  }
-}`
-
-func stories() map[string]story {
-	empty := func(w *world) {
-		must(w.route53.CreateHostedZone(w.Context(), &route53.CreateHostedZoneInput{Name: new("example.com"), CallerReference: new("faults")}))(w)
-		w.write(faultsFile)
-	}
-	applied := func(w *world) { empty(w); w.ok(applyArgs()...) }
-	return map[string]story{
-		"create":  {empty, applyArgs(), 5},
-		"roll":    {applied, applyArgs("--var", "disk=60", "--no-drain"), 3},
-		"shift":   {applied, applyArgs("--var", "live=green", "--allow-delete", "cluster.blue"), 3},
-		"destroy": {applied, []string{"destroy", "--auto-approve"}, 3},
-	}
-}
-
-// outcome describes an account without the ids that differ from run to run.
-func (w *world) outcome(s story) string {
-	if s.args[0] == "apply" {
-		w.planEmpty(variableFlags(s.args)...)
-	}
-	return fmt.Sprint(census(w.inventory()), w.groupStates())
-}
-
-func (w *world) groupStates() (states []string) {
-	for _, fleet := range must(w.asg.DescribeAutoScalingGroups(w.Context(), nil))(w).AutoScalingGroups {
-		var records []string
-		for key := range fleetTags(fleet) {
-			if strings.HasPrefix(key, "berth:") {
-				records = append(records, key)
-			}
-		}
-		disks := map[int32]int{}
-		for _, instance := range w.instances(instanceIDs(fleet)) {
-			if slices.Contains(instanceIDs(fleet), *instance.InstanceId) {
-				disks[*must(w.ec2.DescribeVolumes(w.Context(), &ec2.DescribeVolumesInput{VolumeIds: []string{*instance.BlockDeviceMappings[0].Ebs.VolumeId}}))(w).Volumes[0].Size]++
-			}
-		}
-		states = append(states, fmt.Sprint(fleetTags(fleet)["berth:address"], sizes(fleet), disks, len(fleet.TargetGroupARNs), len(fleet.SuspendedProcesses), sorted(records)))
-	}
-	return sorted(states)
-}
-
-// uncut runs the story undisturbed, and returns its outcome and its number of writes.
-func uncut(t *testing.T, s story) (outcome string, writes int) {
-	w := openWorld(t, sandbox.AccountOptions{NoKube: true})
-	s.setUp(w)
-	w.account.ResetCalls()
-	w.ok(s.args...)
-	return w.outcome(s), len(w.writes())
-}
 
 // TestKilledAtAnyWrite cuts each story before AWS gets a write, and after it has
 // acted but before the reply. The rerun must end as an uncut run does.
@@ -118,7 +18,7 @@ func TestKilledAtAnyWrite(t *testing.T) {
 	for name, s := range stories() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			want, writes := uncut(t, s)
+			want, writes := uncut(t, name)
 			cuts := rand.New(rand.NewPCG(1, 2)).Perm(2 * writes)
 			if !*soak {
 				cuts = cuts[:s.sample]
@@ -134,6 +34,27 @@ func TestKilledAtAnyWrite(t *testing.T) {
 				})
 			}
 		})
+	}
+}
+
+// TestDrainingRollKilledAtAnyWrite does the same to a roll that drains real pods from
+// behind a balancer. TestRollResumesAfterAKillAtEachPhase is its sample.
+func TestDrainingRollKilledAtAnyWrite(t *testing.T) {
+	if !*soak {
+		t.Skip("rolls a group some fifty times; make soak runs it")
+	}
+	w, k := rollWorld(t, "1.35", "")
+	w.holdAbove(k, map[string]int{"app web": 2, "pool api": 2})
+	w.neverUnserved("front")
+	for cut, killed := 0, true; killed; cut++ {
+		old := instanceIDs(w.fleet(api))
+		w.edit(fmt.Sprintf("disk_size = %d", 50+cut), fmt.Sprintf("disk_size = %d", 51+cut))
+		killed = w.killAt(moment(cut%2 == 1), nthWrite(cut/2+1), applyArgs()...)
+		w.apply()
+		fleet := w.fleet(api)
+		w.equal(fmt.Sprint("the group after cut ", cut), fmt.Sprint(sizes(fleet), fleet.SuspendedProcesses, disjoint(instanceIDs(fleet), old)), "2/2/2[] true")
+		w.settled(k, 2)
+		t.Logf("cut %d killed the apply: %t", cut, killed)
 	}
 }
 
@@ -177,12 +98,14 @@ func TestCreatesWithoutTokens(t *testing.T) {
 	})
 }
 
+const throttledAndFaulty, slowAndPaged = "throttled and faulty", "slow and paged"
+
 // TestBadWeather must end each story as in good weather, if need be after a
 // clear error and a rerun.
 func TestBadWeather(t *testing.T) {
 	weathers := map[string]sandbox.Chaos{
-		"throttled and faulty": {ThrottlePercent: 30, ErrorPercent: 5, DropPercent: 5},
-		"slow and paged":       {PageSize: 1, InvisibleFor: 2 * time.Second, IAMDelay: 3 * time.Second},
+		throttledAndFaulty: {ThrottlePercent: 30, ErrorPercent: 5, DropPercent: 5},
+		slowAndPaged:       {PageSize: 1, InvisibleFor: 2 * time.Second, IAMDelay: 3 * time.Second},
 	}
 	seeds := 1
 	if *soak {
@@ -192,15 +115,14 @@ func TestBadWeather(t *testing.T) {
 	for name, s := range stories() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			want, _ := uncut(t, s)
 			for weather, chaos := range weathers {
 				for seed := range seeds {
-					// An ordinary run meets each weather in two of the stories.
-					if !*soak && (name == "create" || name == "roll") == (chaos.PageSize == 0) {
+					if !*soak && weather != s.weather {
 						continue
 					}
 					t.Run(fmt.Sprint(weather, seed), func(t *testing.T) {
 						w := newWorld(t)
+						want, _ := uncut(t, name)
 						s.setUp(w)
 						chaos := chaos
 						chaos.Seed = uint64(seed)
@@ -234,14 +156,26 @@ func TestCredentialsThatExpire(t *testing.T) {
 	w.says(w.fails(s.args...), "expired")
 	restore()
 	w.apply()
-	want, _ := uncut(t, s)
+	want, _ := uncut(t, "create")
 	w.equal("the outcome", w.outcome(s), want)
 }
 
 // TestFailedListingsWriteNothing denies each read that a plan makes, in turn.
 func TestFailedListingsWriteNothing(t *testing.T) {
-	w := newWorld(t)
-	stories()["roll"].setUp(w)
+	names := []string{"destroy"}
+	if *soak {
+		names = append(names, "destroy features")
+	}
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			stories()[name].setUp(w)
+			w.denyEachRead()
+		})
+	}
+}
+
+func (w *world) denyEachRead() {
 	w.account.ResetCalls()
 	w.planEmpty()
 	reads := slices.Compact(sorted(mapped(w.account.Calls(), func(call sandbox.Call) string { return call.Service + ":" + call.Action })))

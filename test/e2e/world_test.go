@@ -27,6 +27,8 @@ const (
 type world struct {
 	*testing.T
 	account *sandbox.Account
+	// program is the berth that the test runs.
+	program string
 	dir     string
 	env     []string
 	clients
@@ -58,7 +60,7 @@ func openWorld(t *testing.T, options sandbox.AccountOptions) *world {
 		t.Fatal(err)
 	}
 	t.Cleanup(account.Close)
-	return &world{T: t, account: account, dir: t.TempDir(), env: account.Env(), clients: newClients(account.Config(region))}
+	return &world{T: t, account: account, program: binary, dir: t.TempDir(), env: account.Env(), clients: newClients(account.Config(region))}
 }
 
 // neighbour is another directory in the same account.
@@ -150,7 +152,7 @@ func (w *world) start(program string, args ...string) running {
 }
 
 // berth runs a command, whatever comes of it.
-func (w *world) berth(args ...string) result { return w.start(binary, args...).wait() }
+func (w *world) berth(args ...string) result { return w.start(w.program, args...).wait() }
 
 // ok runs a command that must succeed.
 func (w *world) ok(args ...string) result {
@@ -183,11 +185,15 @@ func (w *world) refuses(args ...string) result {
 	return r
 }
 
-// says checks the output, whatever its line breaks.
+// holds searches the output, whatever its line breaks.
+func (r result) holds(fragment string) bool {
+	return strings.Contains(strings.Join(strings.Fields(r.String()), " "), fragment)
+}
+
 func (w *world) says(r result, fragments ...string) {
 	w.Helper()
 	for _, fragment := range fragments {
-		if !strings.Contains(strings.Join(strings.Fields(r.String()), " "), fragment) {
+		if !r.holds(fragment) {
 			w.Errorf("the output lacks %q:\n%s", fragment, r)
 		}
 	}
@@ -298,7 +304,7 @@ func (w *world) killAt(when moment, matches func(sandbox.Call) bool, args ...str
 			return nil
 		})
 	}
-	command = w.start(binary, args...)
+	command = w.start(w.program, args...)
 	mu.Unlock()
 	r := command.wait()
 	remove()

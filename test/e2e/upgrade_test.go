@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/ssm"
+)
+
+// A kubelet may not be newer than its API server, so a written image must wait.
+func TestWrittenImageComesLastInAnUpgrade(t *testing.T) {
+	w := newWorld(t)
+	network := w.existingNetwork()
+	image := func(version, arch string) string {
+		name := fmt.Sprintf("/aws/service/eks/optimized-ami/%s/amazon-linux-2023/%s/standard/recommended/image_id", version, arch)
+		return *must(w.ssm.GetParameter(w.Context(), &ssm.GetParameterInput{Name: &name}))(w).Parameter.Value
+	}
+	write := func(version, arch, instanceType string) {
+		w.write(network.stackIn("shop") + fmt.Sprintf("cluster \"main\" {\nversion = %q\nworker_group \"api\" {\nami_id = %q\ninstance_types = [%q]\n}\n}\n", version, image(version, arch), instanceType))
+	}
+	write("1.34", "x86_64", "m6i.large")
+	w.ok(applyArgs()...)
+
+	write("1.36", "arm64", "m7g.large")
+	w.says(w.refuses(applyArgs("--no-drain")...), "keeps its old image until the last minor")
+
+	write("1.36", "x86_64", "m6i.large")
+	w.account.ResetCalls()
+	w.apply("--no-drain")
+	var order []string
+	for _, call := range w.account.Calls() {
+		if action("UpdateClusterVersion", "CreateLaunchTemplateVersion")(call) {
+			order = append(order, call.Params.Get("version")+call.Params.Get("LaunchTemplateData.ImageId"))
+		}
+	}
+	w.equal("the order", order, []string{"1.35", "1.36", image("1.36", "x86_64")})
+}
