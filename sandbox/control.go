@@ -13,18 +13,6 @@ import (
 // controlPath is where shells and other programs steer the default account. No bucket can have this name.
 const controlPath = "/_sandbox/"
 
-// AddFlags declares a flag for each field.
-func (c *Chaos) AddFlags(flags *flag.FlagSet) {
-	flags.Uint64Var(&c.Seed, "seed", 0, "seed of the random faults")
-	flags.IntVar(&c.ThrottlePercent, "throttle", 0, "`percent` of calls to throttle")
-	flags.IntVar(&c.ErrorPercent, "errors", 0, "`percent` of calls to fail with status 500")
-	flags.IntVar(&c.DropPercent, "drop", 0, "`percent` of calls that act and then lose their reply")
-	flags.IntVar(&c.PageSize, "page-size", 0, "most `items` in a page")
-	flags.DurationVar(&c.InvisibleFor, "invisible", 0, "how long new EC2 objects cannot be found")
-	flags.DurationVar(&c.IAMDelay, "iam-delay", 0, "how long other services refuse new roles and instance profiles")
-	flags.BoolVar(&c.RateLimits, "rate-limits", false, "throttle calls above AWS's documented rates")
-}
-
 func (s *Server) control(w http.ResponseWriter, r *http.Request) {
 	account, query := s.Default, r.URL.Query()
 	var err error

@@ -82,23 +82,3 @@ func (m Meta) IsAdoptedPart() bool { return m.Tags.Adopted() && AdoptedWith(m.Ad
 
 // ClaimKey is an object's key in Scope.Claims.
 func ClaimKey(kind Traits, id string) string { return kind.ID + " " + id }
-
-// Amend lets a later part of the model have the last word on the spec.
-func (h *Handle[S, O]) Amend(change func(r *Refs, have *Live[S, O], spec *S)) {
-	compute := h.compute
-	h.compute = func(r *Refs, have *Live[S, O]) S {
-		spec := compute(r, have)
-		change(r, have, &spec)
-		return spec
-	}
-}
-
-// HandleAt returns the wanted object of a kind at an address, or nil.
-func HandleAt[S, O any](g *Graph, _ Kind[S, O], address string) *Handle[S, O] {
-	for _, node := range g.Nodes {
-		if handle, ok := node.(*Handle[S, O]); ok && handle.Address == address {
-			return handle
-		}
-	}
-	return nil
-}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -167,45 +166,4 @@ func Detach(ctx context.Context, a *cloud.AWS, spec Spec) (err error) {
 		return err
 	}
 	return cloud.IgnoreNotFound(record(ctx, a, fleet, recorded(fleet)))
-}
-
-// The record is a digest of each pool, packed into as few tags as hold them:
-// a fleet may have 100 pools but only 50 tags.
-const (
-	recordPrefix  = "berth:attached-"
-	recordVersion = "v1"
-	digestsPerTag = 28
-)
-
-// recorded returns the fleet's pools that Berth attached.
-func recorded(fleet *compute.Fleet) []targets.Pool {
-	var digests []string
-	for key, value := range fleet.Tags {
-		if strings.HasPrefix(key, recordPrefix) {
-			digests = append(digests, strings.Fields(value)...)
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(fleet.Pools), func(pool targets.Pool) bool {
-		return !slices.Contains(digests, resource.Digest(string(pool)))
-	})
-}
-
-func record(ctx context.Context, a *cloud.AWS, fleet *compute.Fleet, pools []targets.Pool) error {
-	digests := cloud.Map(pools, func(pool targets.Pool) string { return resource.Digest(string(pool)) })
-	slices.Sort(digests)
-	want, have := resource.Tags{}, resource.Tags{}
-	for key, value := range fleet.Tags {
-		if strings.HasPrefix(key, recordPrefix) {
-			want[key], have[key] = "", value
-		}
-	}
-	for i, chunk := range slices.Collect(slices.Chunk(slices.Compact(digests), digestsPerTag)) {
-		want[fmt.Sprintf("%s%d", recordPrefix, i+1)] = recordVersion + " " + strings.Join(chunk, " ")
-	}
-	// Setting comes first, so that no digest is ever missing.
-	set, remove := want.Changes(have)
-	if err := compute.TagFleet(ctx, a, fleet.Name, set, nil); err != nil {
-		return err
-	}
-	return compute.TagFleet(ctx, a, fleet.Name, nil, remove)
 }

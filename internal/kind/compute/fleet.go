@@ -5,19 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"berth/internal/cloud"
 	"berth/internal/cloud/targets"
-	"berth/internal/kind/ec2tag"
 	"berth/internal/resource"
 )
 
@@ -129,91 +125,4 @@ func AwaitFleet(ctx context.Context, a *cloud.AWS, name string) (fleet *Fleet, e
 		err = fmt.Errorf("the Auto Scaling group %s is gone", name)
 	}
 	return fleet, err
-}
-
-// reachesInstances says which of a fleet's tags its instances carry too.
-func reachesInstances(key string) bool {
-	return !resource.IsRecord(key) && !strings.HasPrefix(key, AutoscalerPrefix)
-}
-
-// AutoscalerPrefix starts the tags that cluster-autoscaler reads.
-const AutoscalerPrefix = "k8s.io/cluster-autoscaler/"
-
-func fleetTags(name string, tags resource.Tags) []types.Tag {
-	return cloud.Map(tags.Keys(), func(key string) types.Tag {
-		return types.Tag{
-			ResourceId: &name, ResourceType: new("auto-scaling-group"),
-			Key: &key, Value: new(tags[key]), PropagateAtLaunch: new(reachesInstances(key)),
-		}
-	})
-}
-
-// TagFleet changes a fleet's tags, and those of its running instances and their
-// disks, so that a new tag needs no new nodes. The fleet goes last: its tags are
-// what the next plan compares.
-func TagFleet(ctx context.Context, a *cloud.AWS, name string, set resource.Tags, remove []string) error {
-	if err := tagMembers(ctx, a, name, set, remove); err != nil {
-		return err
-	}
-	if len(remove) > 0 {
-		keys := cloud.Map(remove, func(key string) types.Tag {
-			return types.Tag{ResourceId: &name, ResourceType: new("auto-scaling-group"), Key: &key}
-		})
-		if _, err := a.AutoScaling().DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: keys}); err != nil {
-			return err
-		}
-	}
-	if len(set) == 0 {
-		return nil
-	}
-	_, err := a.AutoScaling().CreateOrUpdateTags(ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: fleetTags(name, set)})
-	return err
-}
-
-func tagMembers(ctx context.Context, a *cloud.AWS, name string, set resource.Tags, remove []string) error {
-	set = maps.Clone(set)
-	maps.DeleteFunc(set, func(key, _ string) bool { return !reachesInstances(key) })
-	remove = slices.DeleteFunc(slices.Clone(remove), func(key string) bool { return !reachesInstances(key) })
-	if len(set)+len(remove) == 0 {
-		return nil
-	}
-	return TagNodes(ctx, a, name, set, remove)
-}
-
-// Readdress follows a moved group with the address on its running nodes.
-func Readdress(ctx context.Context, a *cloud.AWS, fleet string, group resource.Meta, set resource.Tags) error {
-	if set[resource.TagAddress] == "" || group.Tags[resource.TagAddress] == "" || group.Tags.Adopted() {
-		return nil
-	}
-	return TagNodes(ctx, a, fleet, resource.Tags{resource.TagAddress: set[resource.TagAddress]}, nil)
-}
-
-// TagNodes changes the tags of a fleet's running instances and their own disks.
-func TagNodes(ctx context.Context, a *cloud.AWS, name string, set resource.Tags, remove []string) error {
-	fleet, err := AwaitFleet(ctx, a, name)
-	if err != nil {
-		return err
-	}
-	instances := cloud.Map(fleet.Active(), func(i Instance) string { return i.ID })
-	ids, err := cloud.Batches(ctx, instances, 100, func(ctx context.Context, batch []string) ([]string, error) {
-		reservations, err := cloud.All(ctx, ec2.NewDescribeInstancesPaginator(a.EC2(), &ec2.DescribeInstancesInput{Filters: ec2tag.Where("instance-id", batch...)}),
-			func(page *ec2.DescribeInstancesOutput) []ec2types.Reservation { return page.Reservations })
-		var ids []string
-		for _, reservation := range reservations {
-			for _, instance := range reservation.Instances {
-				ids = append(ids, aws.ToString(instance.InstanceId))
-				for _, disk := range instance.BlockDeviceMappings {
-					// The others are pods' volumes, which are not ours.
-					if ebs := cloud.Value(disk.Ebs); aws.ToBool(ebs.DeleteOnTermination) {
-						ids = append(ids, aws.ToString(ebs.VolumeId))
-					}
-				}
-			}
-		}
-		return ids, err
-	})
-	if err != nil {
-		return err
-	}
-	return ec2tag.Change(ctx, a, ids, set, remove)
 }

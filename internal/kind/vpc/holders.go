@@ -83,36 +83,6 @@ func deleteOnceFree(ctx context.Context, remove func() error, holders func() ([]
 	return err
 }
 
-// Interfaces lists the network interfaces that match a filter.
-func Interfaces(ctx context.Context, a *cloud.AWS, filters []types.Filter) ([]types.NetworkInterface, error) {
-	input := &ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: cloud.Int32(pageSize)}
-	return cloud.All(ctx, ec2.NewDescribeNetworkInterfacesPaginator(a.EC2(), input),
-		func(page *ec2.DescribeNetworkInterfacesOutput) []types.NetworkInterface {
-			return page.NetworkInterfaces
-		})
-}
-
-// CNIClusterTag names the cluster on the interfaces that the VPC CNI makes.
-const CNIClusterTag = "cluster.k8s.amazonaws.com/name"
-
-// DetachedByCNI reports whether the VPC CNI made an interface that no node has now.
-func DetachedByCNI(eni types.NetworkInterface) bool {
-	return eni.Status == types.NetworkInterfaceStatusAvailable &&
-		(strings.HasPrefix(aws.ToString(eni.Description), "aws-K8S-") || ec2tag.Read(eni.TagSet)[CNIClusterTag] != "")
-}
-
-// DeleteDetachedInterfaces deletes those matching interfaces that the CNI left.
-func DeleteDetachedInterfaces(ctx context.Context, a *cloud.AWS, filters []types.Filter) error {
-	found, err := Interfaces(ctx, a, filters)
-	for _, eni := range found {
-		if DetachedByCNI(eni) {
-			_, deleteErr := a.EC2().DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: eni.NetworkInterfaceId})
-			err = errors.Join(err, cloud.IgnoreNotFound(deleteErr))
-		}
-	}
-	return err
-}
-
 func interfaceHolders(ctx context.Context, a *cloud.AWS, filters []types.Filter) ([]holder, error) {
 	found, err := Interfaces(ctx, a, filters)
 	if err != nil {
