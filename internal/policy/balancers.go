@@ -43,7 +43,8 @@ func (p *builder) balancers() {
 	p.write(p.scope("TagNewBalancers", anything, present(elb+":CreateAction")), elb, "AddTags")
 	p.write(p.owned, elb, "ModifyLoadBalancerAttributes AddTags RemoveTags")
 	if p.hasListeners() {
-		p.write(p.create, elb, "CreateTargetGroup CreateListener")
+		p.write(p.create, elb, "CreateTargetGroup")
+		p.write(p.owned, elb, "CreateListener") // which AWS asks of the balancer
 		p.write(p.owned, elb, toMoveInGroup+"SetSubnets SetSecurityGroups ModifyListener ModifyListenerAttributes ModifyTargetGroup ModifyTargetGroupAttributes")
 	}
 	if classic {

@@ -59,12 +59,14 @@ func (p *builder) hasFargate() bool {
 }
 
 func (p *builder) logGroups() {
+	// A log group outlives the settings that made it.
+	p.write(p.owned, "logs", "DeleteRetentionPolicy TagResource UntagResource")
 	logged := func(c *config.Cluster) bool { return len(c.LogTypes) > 0 || c.LogRetentionDays > 0 }
 	if !p.anyCluster(logged) {
 		return
 	}
-	p.write(p.named, "logs", "CreateLogGroup TagResource")
-	p.write(p.owned, "logs", "PutRetentionPolicy DeleteRetentionPolicy UntagResource")
+	// Retention is set at once, and a new group's tags take a while to count.
+	p.write(p.named, "logs", "CreateLogGroup TagResource PutRetentionPolicy")
 	for _, name := range p.clusterNames(logged) {
 		p.name(p.arn("logs", "log-group:"+logs.GroupName(name)+"*")) // some calls add ":*" to the ARN
 	}

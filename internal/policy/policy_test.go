@@ -167,6 +167,34 @@ func TestTheFileShapesThePolicy(t *testing.T) {
 	}
 }
 
+// conditionsOf returns, as text, the conditions under which an action is allowed.
+func conditionsOf(document Document, action string) (all []string) {
+	for _, statement := range document.Statement {
+		if slices.Contains(statement.Action, action) {
+			all = append(all, fmt.Sprint(statement.Condition))
+		}
+	}
+	return all
+}
+
+func TestWhatOutlivesItsSettingCanStillBeChanged(t *testing.T) {
+	document := For(load(t, "", smallest), Options{})
+	for _, action := range []string{
+		"logs:DeleteRetentionPolicy", "logs:TagResource", "logs:UntagResource", "iam:TagOpenIDConnectProvider", "iam:UntagOpenIDConnectProvider",
+	} {
+		if when := conditionsOf(document, action); len(when) != 1 || !strings.Contains(when[0], "aws:ResourceTag/berth:stack:[shop]") {
+			t.Errorf("%s is allowed under %v", action, when)
+		}
+	}
+}
+
+func TestListenersGoOnlyOnTheStacksBalancers(t *testing.T) {
+	when := conditionsOf(For(load(t, "", everything), Options{}), "elasticloadbalancing:CreateListener")
+	if len(when) != 1 || !strings.Contains(when[0], "aws:ResourceTag/berth:stack:[shop]") {
+		t.Errorf("it is allowed under %v", when)
+	}
+}
+
 func TestSplitKeepsEveryGrantWithinTheManagedLimit(t *testing.T) {
 	blocks := everything
 	for i := range 40 {

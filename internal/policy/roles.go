@@ -41,14 +41,17 @@ func (p *builder) roles() {
 	if p.anyCluster(mayUseIRSA) {
 		p.name(p.iamARN("oidc-provider/oidc*eks." + p.region + ".*"))
 		p.write(p.named, "iam", "CreateOpenIDConnectProvider TagOpenIDConnectProvider")
-		p.write(p.ownedIAM, "iam", "AddClientIDToOpenIDConnectProvider UntagOpenIDConnectProvider")
+		p.write(p.ownedIAM, "iam", "AddClientIDToOpenIDConnectProvider")
+	}
+	if p.anyCluster(isEKS) { // a provider stays for as long as anyone's roles trust it
+		p.write(p.ownedIAM, "iam", "TagOpenIDConnectProvider UntagOpenIDConnectProvider")
 	}
 	p.passRoles(own)
 }
 
 // mayUseIRSA counts add-ons, which use it on Fargate.
 func mayUseIRSA(c *config.Cluster) bool {
-	return len(c.Addons) > 0 && len(c.FargateProfiles) > 0 || slices.ContainsFunc(c.ServiceAccounts, func(a *config.ServiceAccount) bool { return a.Method == "irsa" })
+	return len(c.Addons) > 0 && len(c.FargateProfiles) > 0 || slices.ContainsFunc(c.ServiceAccounts, func(a *config.ServiceAccount) bool { return a.Method == config.IRSA })
 }
 
 // passRoles goes by name, because AWS says that tags are unreliable for PassRole.

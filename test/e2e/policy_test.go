@@ -127,10 +127,11 @@ var policyStories = map[string]func(*world) (change func() (flags []string), cal
 		return func() []string {
 			w.edit(`"1.35"`, `"1.36"`)
 			w.edit("AmazonEKSEditPolicy", "AmazonEKSViewPolicy")
-			w.edit("= 90", "= 30")
+			w.edit(`["api", "audit", "authenticator"]`, "null")
+			w.edit("= 90", "= null")
 			w.edit(`nat  = "per_zone"`, "")
 			return nil
-		}, []string{"UpdateClusterVersion", "UpdateNodegroupVersion", "DisassociateAccessPolicy", "ReplaceRoute"}
+		}, []string{"UpdateClusterVersion", "UpdateNodegroupVersion", "DisassociateAccessPolicy", "DeleteRetentionPolicy", "ReplaceRoute"}
 	},
 	"self-hosted": func(w *world) (func() []string, []string) {
 		w.makeHostedZone("example.com", "")
