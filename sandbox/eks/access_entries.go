@@ -166,18 +166,13 @@ func checkIdentity(kind string, username *string, groups []string) error {
 	return nil
 }
 
-// setIdentity leaves alone what the request left out.
+// setIdentity puts back the default of whatever the request left out, as EKS does.
 func (e *accessEntry) setIdentity(username *string, groups []string) {
 	if *e.Type != standardEntry {
 		return
 	}
-	if username != nil {
-		e.Username = new(cmp.Or(*username, defaultUsername(*e.PrincipalArn)))
-	}
-	if groups != nil {
-		e.KubernetesGroups = groups
-	}
-	e.ModifiedAt = now()
+	e.Username = new(cmp.Or(aws.ToString(username), defaultUsername(*e.PrincipalArn)))
+	e.KubernetesGroups, e.ModifiedAt = orEmpty(groups), now()
 }
 
 func (c *call) updateAccessEntry(in *api.UpdateAccessEntryInput) (*api.UpdateAccessEntryOutput, error) {

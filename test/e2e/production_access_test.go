@@ -43,6 +43,7 @@ func TestProductionAccess(t *testing.T) {
 		w.equal("rights", [][]string{w.rightsOf(creator), w.rightsOf(ann), w.rightsOf(bob)}, [][]string{admin, editor, viewer})
 	})
 	w.step("principals change places", func(w *world) {
+		must(w.eks.UpdateAccessEntry(w.Context(), &eks.UpdateAccessEntryInput{ClusterName: new(bank), PrincipalArn: &bob, Username: new("robert")}))(w)
 		write("1.35", twoBlocks, bob, ann)
 		w.equal("entries made or deleted", w.callsOf(func() { w.apply() }, "CreateAccessEntry", "DeleteAccessEntry"), []string(nil))
 		w.equal("rights", [][]string{w.rightsOf(ann), w.rightsOf(bob)}, [][]string{viewer, editor})
@@ -52,6 +53,18 @@ func TestProductionAccess(t *testing.T) {
 		w.makeTeamRole("/", "bob")
 		w.equal("calls", w.callsOf(func() { w.apply() }, "CreateAccessEntry"), []string{"CreateAccessEntry access-entries"})
 		w.equal("bob", w.rightsOf(bob), editor)
+		entry := must(w.eks.DescribeAccessEntry(w.Context(), &eks.DescribeAccessEntryInput{ClusterName: new(bank), PrincipalArn: &bob}))(w).AccessEntry
+		w.equal("the user name that RBAC rules may know", *entry.Username, "robert")
+	})
+	w.step("the case of a principal's name can be corrected", func(w *world) {
+		const mistyped, meant = "arn:aws:iam::444455556666:role/auditors", "arn:aws:iam::444455556666:role/Auditors"
+		write("1.35", "admins = [%q]", mistyped)
+		w.ok(applyArgs()...)
+		write("1.35", "admins = [%q]", meant)
+		w.apply()
+		w.equal("rights", [][]string{w.rightsOf(mistyped), w.rightsOf(meant)}, [][]string{{"no entry"}, admin})
+		write("1.35", twoBlocks, bob, ann)
+		w.ok(applyArgs()...)
 	})
 
 	theirs := w.makeTeamRole("/", "theirs")

@@ -38,6 +38,8 @@ type AccessSpec struct {
 	// Policies maps the name of each access policy to its PolicyScope.
 	Policies map[string]string
 	Groups   []string
+	// Username is set in a live spec. The file has no say in it, but RBAC rules may name it.
+	Username string
 }
 
 // LiveAccess is an access entry as AWS has it.
@@ -77,8 +79,9 @@ func (Access) Traits() resource.Traits {
 	return resource.Traits{ID: "access-entry", Noun: "access entry", Coexists: true, NameIsKey: true}
 }
 
-// Namespace implements resource.Namespaced.
-func (Access) Namespace(spec AccessSpec) string { return spec.Cluster }
+// Namespace implements resource.Namespaced. It holds the principal because names
+// are matched in any case, and to EKS two spellings are two principals.
+func (Access) Namespace(spec AccessSpec) string { return spec.Cluster + " " + spec.Principal }
 
 // List implements resource.Kind. Foreign entries get a whole spec too, since one
 // that gives enough, as the creator's does, stands in for ours.
@@ -107,7 +110,7 @@ func (k Access) withPolicies(ctx context.Context, entry types.AccessEntry) (Live
 		Meta: resource.Meta{Name: principal, ID: aws.ToString(entry.AccessEntryArn), Tags: entry.Tags, Created: aws.ToTime(entry.CreatedAt)},
 		Spec: AccessSpec{
 			Cluster: aws.ToString(entry.ClusterName), Principal: principal, PrincipalID: entry.Tags[TagPrincipalID],
-			Policies: map[string]string{}, Groups: entry.KubernetesGroups,
+			Policies: map[string]string{}, Groups: entry.KubernetesGroups, Username: aws.ToString(entry.Username),
 		},
 	}
 	if aws.ToString(entry.Type) != standardEntry {
@@ -137,7 +140,7 @@ func (Access) Diff(d *resource.Differ, want, have AccessSpec) {
 // Create implements resource.Kind.
 func (k Access) Create(ctx context.Context, id resource.Identity, want AccessSpec) (None, error) {
 	_, err := k.AWS.EKS().CreateAccessEntry(ctx, &eks.CreateAccessEntryInput{
-		ClusterName: &want.Cluster, PrincipalArn: &want.Principal, KubernetesGroups: want.Groups,
+		ClusterName: &want.Cluster, PrincipalArn: &want.Principal, KubernetesGroups: want.Groups, Username: cloud.Optional(want.Username),
 		Tags: resource.Merge(id.Tags, resource.Tags{TagPrincipalID: want.PrincipalID}).Stored(),
 	})
 	if cloud.IsAlreadyExists(err) {
@@ -172,6 +175,7 @@ func (k Access) useExisting(ctx context.Context, id resource.Identity, want Acce
 // Update implements resource.Kind. EKS binds an entry to its role's id, so the
 // entry of a role that was made again, which lets nobody in, is made again too.
 func (k Access) Update(ctx context.Context, have LiveAccess, want AccessSpec, changes resource.Fields) (None, error) {
+	want.Username = have.Spec.Username
 	if changes.Has("principal_id") {
 		if err := k.Delete(ctx, have); err != nil {
 			return None{}, err
@@ -192,9 +196,10 @@ func (k Access) Update(ctx context.Context, have LiveAccess, want AccessSpec, ch
 	return None{}, err
 }
 
+// setGroups repeats the user name, since EKS resets whatever an update leaves out.
 func (k Access) setGroups(ctx context.Context, entry AccessSpec, groups []string) error {
 	_, err := k.AWS.EKS().UpdateAccessEntry(ctx, &eks.UpdateAccessEntryInput{
-		ClusterName: &entry.Cluster, PrincipalArn: &entry.Principal, KubernetesGroups: append([]string{}, groups...), // empty, not absent, clears them
+		ClusterName: &entry.Cluster, PrincipalArn: &entry.Principal, Username: cloud.Optional(entry.Username), KubernetesGroups: append([]string{}, groups...),
 	})
 	return err
 }
@@ -206,9 +211,9 @@ func (k Access) setPolicies(ctx context.Context, want AccessSpec, have map[strin
 	}
 	granted, revoked := mapChanges(want.Policies, have)
 	for _, policy := range slices.Sorted(maps.Keys(granted)) {
-		scope := &types.AccessScope{Type: types.AccessScopeTypeCluster}
-		if namespaces, limited := strings.CutPrefix(granted[policy], namespacesList); limited {
-			scope = &types.AccessScope{Type: types.AccessScopeTypeNamespace, Namespaces: strings.Split(namespaces, ", ")}
+		scope := &types.AccessScope{Type: types.AccessScopeTypeCluster, Namespaces: ScopeNamespaces(granted[policy])}
+		if len(scope.Namespaces) > 0 {
+			scope.Type = types.AccessScopeTypeNamespace
 		}
 		input := &eks.AssociateAccessPolicyInput{ClusterName: &want.Cluster, PrincipalArn: &want.Principal, PolicyArn: arn(policy), AccessScope: scope}
 		if _, err := k.AWS.EKS().AssociateAccessPolicy(ctx, input); err != nil {
