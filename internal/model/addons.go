@@ -10,6 +10,7 @@ import (
 	"berth/internal/config"
 	"berth/internal/kind/eks"
 	"berth/internal/kind/iam"
+	"berth/internal/kube"
 	"berth/internal/lookup"
 	"berth/internal/resource"
 )
@@ -49,7 +50,7 @@ func (f *features) addAddons() {
 	needsAgent := f.needsAgent || f.othersNeedAgent()
 	for _, written := range addons {
 		a := f.addonFor(written)
-		needsAgent = needsAgent || len(f.addonPolicies(a)) > 0 && !f.onFargate(a)
+		needsAgent = needsAgent || f.usesPodIdentity(a)
 	}
 	if needsAgent {
 		addons = lookup.WithAddon(addons, f.c.Cluster, eks.PodIdentityAgent)
@@ -64,9 +65,26 @@ func (f *features) addAddons() {
 	}
 }
 
+// usesPodIdentity counts the role that an add-on was adopted with, but only to keep
+// an agent: installing one is not part of adopting.
+func (f *features) usesPodIdentity(a addon) bool {
+	if len(f.addonPolicies(a)) > 0 {
+		return !f.onFargate(a)
+	}
+	return f.staysAsAdopted(a) && len(a.live.Spec.PodIdentities) > 0 && f.hasAgent()
+}
+
+func (f *features) staysAsAdopted(a addon) bool {
+	return a.keepsRole() && slices.Contains(f.c.Addons, a.Addon)
+}
+
+func (f *features) hasAgent() bool {
+	return resource.Find(f.Live, f.Kinds.Addon, lookup.AddonAddress(f.c.Cluster, eks.PodIdentityAgent)) != nil
+}
+
 // othersNeedAgent keeps our agent for associations that someone else made.
 func (f *features) othersNeedAgent() bool {
-	return resource.Find(f.Live, f.Kinds.Addon, lookup.AddonAddress(f.c.Cluster, eks.PodIdentityAgent)) != nil &&
+	return f.hasAgent() &&
 		slices.ContainsFunc(resource.All(f.Live, f.Kinds.PodIdentity), func(live eks.LivePodIdentity) bool {
 			return live.Address == "" && live.Spec.Cluster == f.c.liveName &&
 				!slices.ContainsFunc(resource.Owned(f.Live, f.Kinds.Addon), func(own eks.LiveAddon) bool { return own.ID == live.Spec.Addon })
@@ -197,7 +215,11 @@ func (f *features) addAddonRole(a addon) func(*resource.Refs, *eks.AddonSpec) {
 			"Remove iam_policy_arns. If its pods do call AWS, give their account a service_account block.")
 	}
 	if len(policies) == 0 {
+		f.warnOfCNIWithoutRole(a)
 		return func(*resource.Refs, *eks.AddonSpec) {}
+	}
+	for _, name := range accounts {
+		f.checkSoleRole(a, kube.ServiceAccount{Namespace: a.pod().namespace, Name: name}, irsa)
 	}
 	trust := f.trustPods(irsa, a.pod().namespace, accounts...)
 	own := f.addRole(a.address+".role", f.c.Label+".addon."+a.Name, a.Block, f.c.Tags, func(r *resource.Refs) iam.RoleSpec {
@@ -212,5 +234,46 @@ func (f *features) addAddonRole(a addon) func(*resource.Refs, *eks.AddonSpec) {
 		for _, account := range accounts {
 			spec.PodIdentities[account] = own.Out(r).ARN
 		}
+	}
+}
+
+// checkSoleRole looks for anything else that gives an add-on's account a role.
+func (f *features) checkSoleRole(a addon, account kube.ServiceAccount, irsa bool) {
+	for _, written := range f.c.ServiceAccounts {
+		if written.Namespace != account.Namespace || written.Name != account.Name {
+			continue
+		}
+		cause := fmt.Sprintf("the add-on %s gives %s a role too, and ", a.Name, account)
+		const fix = "Remove this block, and list its policies in the add-on's iam_policy_arns."
+		if !irsa && written.Method == config.PodIdentity {
+			f.Problems.Error(written.Block, cause+"EKS keeps one association for each service account", fix)
+			return
+		}
+		f.Problems.Warn(written.Block, cause+"its pods use only one", fix)
+	}
+	for _, live := range resource.All(f.Live, f.Kinds.PodIdentity) {
+		if irsa || live.Spec.Cluster != f.c.liveName || live.Name != account.String() || live.Spec.Addon != "" { // then it is this add-on's
+			continue
+		}
+		fix := fmt.Sprintf("Delete that one first: aws eks delete-pod-identity-association --cluster-name %s --association-id %s", live.Spec.Cluster, live.Out.ID)
+		f.Problems.Error(a.Block, fmt.Sprintf("the add-on %s needs a Pod Identity association for %s, which has one already", a.Name, account), fix)
+	}
+}
+
+// warnOfCNIWithoutRole is for nodes whose roles may lack what the CNI's own had.
+// Without those rights no new pod gets an address.
+func (f *features) warnOfCNIWithoutRole(a addon) {
+	if a.Name != eks.CNI || a.live == nil || f.staysAsAdopted(a) || a.live.Spec.IRSARole == "" && len(a.live.Spec.PodIdentities) == 0 {
+		return
+	}
+	var roles []string
+	for _, g := range f.c.Groups {
+		if g.IAMRoleARN != "" && !slices.Contains(roles, g.IAMRoleARN) {
+			roles = append(roles, g.IAMRoleARN)
+		}
+	}
+	if len(roles) > 0 {
+		f.Problems.Warn(a.Block, fmt.Sprintf("the CNI loses its own role in %s, and will use the nodes' roles, which Berth did not make: %s", f.c.Address(), strings.Join(roles, ", ")),
+			`Make sure that they have AmazonEKS_CNI_Policy, or no new pod gets an address. Or give addon "vpc-cni" iam_policy_arns.`)
 	}
 }

@@ -21,8 +21,7 @@ const (
 	tagAnnotated      = "berth:annotated"
 	annotationPending = "pending"
 
-	tagValueLimit = 256
-	needsAccess   = "Run this as one of the cluster's admins, from where its endpoint can be reached."
+	needsAccess = "Run this as one of the cluster's admins, from where its endpoint can be reached."
 )
 
 func (f *features) accountAddress(account kube.ServiceAccount) string {
@@ -47,9 +46,11 @@ func (f *features) addServiceAccounts() {
 
 func (f *features) addServiceAccount(account kube.ServiceAccount, written *config.ServiceAccount) {
 	c, address, irsa := f.c, f.accountAddress(account), written.Method == config.IRSA
-	if excess := len(address+".role") - tagValueLimit; excess > 0 {
-		f.Problems.Error(written.Block, fmt.Sprintf("this service account's name is %d characters too long for the tag that marks its role", excess), "Use a shorter name.")
+	if excess := len(address+".role") - resource.MaxTagValue; excess > 0 {
+		f.Problems.Error(written.Block, "this service account's name is too long for the tag that marks its role",
+			fmt.Sprintf("Keep the namespace and the name, with their slash, to %d characters.", len(account.String())-excess))
 	}
+	f.warnOfNewMethod(account, written)
 	trust := f.trustPods(irsa, account.Namespace, account.Name)
 	own := f.addRole(address+".role", c.Label+".pods."+account.Namespace+"."+account.Name, written.Block, c.Tags, func(r *resource.Refs) iam.RoleSpec {
 		spec := iam.RoleSpec{Trust: trust(r), PolicyARNs: written.IAMPolicyARNs}
@@ -71,6 +72,17 @@ func (f *features) addServiceAccount(account kube.ServiceAccount, written *confi
 	c.ready = append(c.ready, resource.Add(f.Graph, f.Kinds.PodIdentity, declared, func(r *resource.Refs, _ *eks.LivePodIdentity) eks.PodIdentitySpec {
 		return eks.PodIdentitySpec{Cluster: c.plane.name(r), Namespace: account.Namespace, Account: account.Name, RoleARN: own.Out(r).ARN}
 	}))
+}
+
+// warnOfNewMethod warns because a role trusts one method, and a pod keeps the one that it started with.
+func (f *features) warnOfNewMethod(account kube.ServiceAccount, written *config.ServiceAccount) {
+	address := f.accountAddress(account)
+	hadIRSA := cloud.Value(resource.Find(f.Live, f.Kinds.Role, address+".role")).Tags[tagAnnotated] != ""
+	hadPodIdentity := resource.Find(f.Live, f.Kinds.PodIdentity, address) != nil
+	if written.Method == config.IRSA && hadPodIdentity || written.Method == config.PodIdentity && hadIRSA {
+		f.Problems.Warn(written.At("method"), fmt.Sprintf("changing the method takes the role of %s from the pods that run now, when their credentials expire", account),
+			"Restart them once the apply has ended.")
+	}
 }
 
 // trustPods is the trust policy that admits these service accounts of this cluster, and no others.

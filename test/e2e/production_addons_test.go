@@ -39,6 +39,13 @@ func TestProductionAddons(t *testing.T) {
 		w.says(w.refuses(applyArgs()...), "/env/ENABLE_PREFIX_DELEGATION", "'TYPO' not allowed", "no v1.1.0-eksbuild.1 version of coredns",
 			"no service account of kube-proxy", `no add-on "no-such"`)
 	})
+	w.step("and so is a service account with two roles", func(w *world) {
+		const driver = `addon "aws-ebs-csi-driver" {}` + "\n"
+		write("1.35", groups+driver+`service_account "kube-system/ebs-csi-controller-sa" {}`)
+		w.says(w.refuses(applyArgs()...), "EKS keeps one association for each", "berth.hcl:")
+		write("1.35", groups+driver+`service_account "kube-system/ebs-csi-controller-sa" { method = "irsa" }`)
+		w.says(w.ok("plan"), "its pods use only one")
+	})
 	w.step("blocks are added", func(w *world) {
 		write("1.35", groups+`
 			addon "coredns" { configuration = "replicaCount: 3" }
@@ -62,6 +69,24 @@ func TestProductionAddons(t *testing.T) {
 		w.equal("the driver's policies", w.attachedTo(*w.podIdentities()["kube-system/ebs-csi-controller-sa"].RoleArn), []string{s3ReadOnly})
 		w.equal("the policies of reports", w.attachedTo(*w.podIdentities()["apps/reports"].RoleArn), []string{sqsReadOnly})
 	})
+	w.step("a change of method warns that running pods lose their role", func(w *world) {
+		w.edit(`"apps/reports" { iam_policy_arns = [`, "\"apps/reports\" {\nmethod = \"irsa\"\niam_policy_arns = [")
+		w.edit(sqsReadOnly+`"] }`, sqsReadOnly+"\"]\n}")
+		w.says(w.ok("plan"), "takes the role of apps/reports from the pods that run now")
+	})
+	w.step("an adopted add-on keeps the agent that its role needs", func(w *world) {
+		driver := w.addon("aws-ebs-csi-driver").AddonArn
+		theirs := w.makePodRole("their-driver")
+		must(w.eks.TagResource(w.Context(), &eks.TagResourceInput{ResourceArn: driver, Tags: map[string]string{"berth:adopted": "v1"}}))(w)
+		must(w.eks.UpdateAddon(w.Context(), &eks.UpdateAddonInput{
+			ClusterName: new(bank), AddonName: new("aws-ebs-csi-driver"),
+			PodIdentityAssociations: []ekstypes.AddonPodIdentityAssociations{{ServiceAccount: new("ebs-csi-controller-sa"), RoleArn: &theirs}},
+		}))(w)
+		write("1.35", groups+`addon "aws-ebs-csi-driver" {}`)
+		if plan := w.planned(); slices.Contains(plan, "delete cluster.main.addon.eks-pod-identity-agent") {
+			w.Errorf("the agent would go: %v", plan)
+		}
+	})
 	w.step("and removed, but not what others made or need", func(w *world) {
 		ctx := w.Context()
 		must(w.eks.CreateAddon(ctx, &eks.CreateAddonInput{ClusterName: new(bank), AddonName: new("metrics-server")}))(w)
@@ -80,6 +105,20 @@ func TestProductionAddons(t *testing.T) {
 
 		must(w.eks.DeletePodIdentityAssociation(ctx, &eks.DeletePodIdentityAssociationInput{ClusterName: new(bank), AssociationId: theirs.AssociationId}))(w)
 		w.equal("the plan", w.planned(), []string{"delete cluster.main.addon.eks-pod-identity-agent"})
+	})
+	w.step("another's association for an add-on's account is refused", func(w *world) {
+		must(w.eks.CreatePodIdentityAssociation(w.Context(), &eks.CreatePodIdentityAssociationInput{
+			ClusterName: new(bank), Namespace: new("kube-system"), ServiceAccount: new("ebs-csi-controller-sa"), RoleArn: new(w.makePodRole("by-hand")),
+		}))(w)
+		write("1.35", groups+`addon "aws-ebs-csi-driver" {}`)
+		w.says(w.refuses(applyArgs()...), "kube-system/ebs-csi-controller-sa, which has one already", "delete-pod-identity-association")
+	})
+	w.step("the CNI's return to nodes' roles that Berth did not make is a warning", func(w *world) {
+		must(w.eks.UpdateAddon(w.Context(), &eks.UpdateAddonInput{
+			ClusterName: new(bank), AddonName: new("vpc-cni"), ServiceAccountRoleArn: new(w.makePodRole("cni")),
+		}))(w)
+		write("1.35", groups+`node_group "c" { iam_role_arn = %q }`, w.makeRoleFor("ec2.amazonaws.com", "own-nodes"))
+		w.says(w.ok("plan"), "the CNI loses its own role", "role/own-nodes")
 	})
 }
 

@@ -48,6 +48,12 @@ func (w *world) makeTeamRole(rolePath, name string) string {
 	return *must(w.iam.CreateRole(w.Context(), &iam.CreateRoleInput{Path: &rolePath, RoleName: &name, AssumeRolePolicyDocument: &trust}))(w).Role.Arn
 }
 
+// makePodRole makes a role that Pod Identity can give.
+func (w *world) makePodRole(name string) string {
+	trust := `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":{"Service":"pods.eks.amazonaws.com"},"Action":["sts:AssumeRole","sts:TagSession"]}]}`
+	return *must(w.iam.CreateRole(w.Context(), &iam.CreateRoleInput{RoleName: &name, AssumeRolePolicyDocument: &trust}))(w).Role.Arn
+}
+
 // loggedInAs is the same directory with another principal's credentials.
 func (w *world) loggedInAs(principal string) *world {
 	other := *w

@@ -199,7 +199,11 @@ func (k Addon) settle(ctx context.Context, cluster, name string) (addon types.Ad
 		if cloud.IsNotFound(err) && time.Since(started) < cloud.Visibility {
 			return false, nil
 		}
-		return addon.Status != types.AddonStatusCreating && addon.Status != types.AddonStatusUpdating, err
+		busy := addon.Status == types.AddonStatusCreating || addon.Status == types.AddonStatusUpdating
+		if busy && len(cloud.Value(addon.Health).Issues) > 0 {
+			resource.Status(ctx, "%s", addonHealth(addon))
+		}
+		return !busy, err
 	})
 	return addon, err
 }
@@ -261,9 +265,12 @@ func (k Addon) rollOut(ctx context.Context, have LiveAddon, want AddonSpec, plan
 	// With nowhere to run, the rollout may never end well. It is enough that EKS has taken it.
 	return cloud.Poll(ctx, waitLimit, func() (bool, error) {
 		addon, err := k.describe(ctx, want.Cluster, have.Name)
+		if addon.Status == types.AddonStatusUpdateFailed {
+			resource.Warn(ctx, "the add-on %s, whose pods have nowhere to run, is %s", have.Name, addonHealth(addon))
+			return true, nil
+		}
 		now := addonOf(addon).Spec
-		return now.Unfinished == string(types.AddonStatusUpdateFailed) ||
-			now.Version == want.Version && now.Configuration == want.Configuration && now.IRSARole == want.IRSARole, err
+		return now.Version == want.Version && now.Configuration == want.Configuration && now.IRSARole == want.IRSARole, err
 	})
 }
 
