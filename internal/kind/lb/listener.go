@@ -106,7 +106,7 @@ func (k Listener) List(ctx context.Context, scope *resource.Scope) ([]LiveListen
 func listenerOf(listener types.Listener, groups []LiveTargetGroup) LiveListener {
 	spec := ListenerSpec{
 		Balancer: aws.ToString(listener.LoadBalancerArn), Port: cloud.Int(listener.Port), Protocol: string(listener.Protocol),
-		TLSPolicy: aws.ToString(listener.SslPolicy), Weights: weightsOf(listener),
+		TLSPolicy: aws.ToString(listener.SslPolicy), Weights: weightsOf(listener.DefaultActions),
 	}
 	if len(listener.Certificates) > 0 {
 		spec.Certificate = aws.ToString(listener.Certificates[0].CertificateArn)
@@ -124,9 +124,9 @@ func listenerOf(listener types.Listener, groups []LiveTargetGroup) LiveListener 
 	return LiveListener{Spec: spec, Out: Ref{arn}, Meta: resource.Meta{Name: strconv.Itoa(spec.Port), ID: arn, Uses: uses}}
 }
 
-func weightsOf(listener types.Listener) Weights {
+func weightsOf(actions []types.Action) Weights {
 	weights := Weights{}
-	for _, action := range listener.DefaultActions {
+	for _, action := range actions {
 		if action.TargetGroupArn != nil {
 			weights[targets.Pool(*action.TargetGroupArn)] = 1
 		}
@@ -137,15 +137,31 @@ func weightsOf(listener types.Listener) Weights {
 	return weights
 }
 
-func (w Weights) actions() []types.Action {
+// actions forwards by the weights. Of a listener's present actions it keeps those
+// that authenticate: someone added them by hand, and no plan shows them going.
+func (w Weights) actions(present []types.Action) (actions []types.Action) {
+	var last int32
+	for _, action := range present {
+		switch action.Type {
+		case types.ActionTypeEnumForward, types.ActionTypeEnumRedirect, types.ActionTypeEnumFixedResponse:
+			continue
+		case types.ActionTypeEnumAuthenticateOidc:
+			action.AuthenticateOidcConfig = new(cloud.Value(action.AuthenticateOidcConfig))
+			action.AuthenticateOidcConfig.UseExistingClientSecret = new(true) // which AWS never shows
+		}
+		actions, last = append(actions, action), max(last, aws.ToInt32(action.Order))
+	}
 	groups := cloud.Map(w.Pools(), func(pool targets.Pool) types.TargetGroupTuple {
 		return types.TargetGroupTuple{TargetGroupArn: new(string(pool)), Weight: cloud.Int32(w[pool])}
 	})
-	return []types.Action{{Type: types.ActionTypeEnumForward, ForwardConfig: &types.ForwardActionConfig{TargetGroups: groups}}}
+	forward := types.Action{Type: types.ActionTypeEnumForward, ForwardConfig: &types.ForwardActionConfig{TargetGroups: groups}}
+	if len(actions) > 0 {
+		forward.Order = new(last + 1)
+	}
+	return append(actions, forward)
 }
 
-// ReadWeights reads a listener's weights afresh.
-func ReadWeights(ctx context.Context, a *cloud.AWS, listener string) (Weights, error) {
+func readActions(ctx context.Context, a *cloud.AWS, listener string) ([]types.Action, error) {
 	reply, err := a.ELBv2().DescribeListeners(ctx, &elbv2.DescribeListenersInput{ListenerArns: []string{listener}})
 	if err != nil {
 		return nil, err
@@ -153,12 +169,21 @@ func ReadWeights(ctx context.Context, a *cloud.AWS, listener string) (Weights, e
 	if len(reply.Listeners) == 0 {
 		return nil, fmt.Errorf("the listener %s is gone", listener)
 	}
-	return weightsOf(reply.Listeners[0]), nil
+	return reply.Listeners[0].DefaultActions, nil
+}
+
+// ReadWeights reads a listener's weights afresh.
+func ReadWeights(ctx context.Context, a *cloud.AWS, listener string) (Weights, error) {
+	actions, err := readActions(ctx, a, listener)
+	return weightsOf(actions), err
 }
 
 // SetWeights makes a listener forward to exactly these target groups.
 func SetWeights(ctx context.Context, a *cloud.AWS, listener string, weights Weights) error {
-	_, err := a.ELBv2().ModifyListener(ctx, &elbv2.ModifyListenerInput{ListenerArn: &listener, DefaultActions: weights.actions()})
+	present, err := readActions(ctx, a, listener)
+	if err == nil {
+		_, err = a.ELBv2().ModifyListener(ctx, &elbv2.ModifyListenerInput{ListenerArn: &listener, DefaultActions: weights.actions(present)})
+	}
 	return err
 }
 
@@ -208,7 +233,7 @@ func (Listener) Diff(d *resource.Differ, want, have ListenerSpec) {
 func (k Listener) Create(ctx context.Context, id resource.Identity, want ListenerSpec) (Ref, error) {
 	reply, err := k.AWS.ELBv2().CreateListener(ctx, &elbv2.CreateListenerInput{
 		LoadBalancerArn: &want.Balancer, Port: cloud.Int32(want.Port), Protocol: want.protocol(), Tags: awsTags(id.Tags),
-		Certificates: want.certificates(), SslPolicy: cloud.Optional(want.TLSPolicy), DefaultActions: want.Weights.actions(),
+		Certificates: want.certificates(), SslPolicy: cloud.Optional(want.TLSPolicy), DefaultActions: want.Weights.actions(nil),
 	})
 	if err != nil {
 		return Ref{}, err
@@ -238,7 +263,11 @@ func (k Listener) Update(ctx context.Context, have LiveListener, want ListenerSp
 			Certificates: want.certificates(), SslPolicy: cloud.Optional(want.TLSPolicy),
 		}
 		if CutsOver(want.Protocol, have.Spec.Protocol) {
-			input.DefaultActions = want.Weights.actions()
+			present, err := readActions(ctx, k.AWS, have.ID)
+			if err != nil {
+				return have.Out, err
+			}
+			input.DefaultActions = want.Weights.actions(present)
 		}
 		_, err = k.AWS.ELBv2().ModifyListener(ctx, input)
 	}
