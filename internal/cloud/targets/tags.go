@@ -6,7 +6,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"berth/internal/cloud"
 	"berth/internal/resource"
@@ -19,33 +21,32 @@ type tagged struct {
 	tags resource.Tags
 }
 
+func taggedOf[Tag any](id *string, tags []Tag, split func(Tag) (key, value *string)) tagged {
+	object := tagged{aws.ToString(id), resource.Tags{}}
+	for _, tag := range tags {
+		key, value := split(tag)
+		object.tags[aws.ToString(key)] = aws.ToString(value)
+	}
+	return object
+}
+
 // Tags reads the tags of balancers, listeners and target groups, by ARN.
 func Tags(ctx context.Context, a *cloud.AWS, arns []string) (map[string]resource.Tags, error) {
-	return readTags(ctx, arns, func(ctx context.Context, batch []string) (found []tagged, err error) {
+	return readTags(ctx, arns, func(ctx context.Context, batch []string) ([]tagged, error) {
 		reply, err := a.ELBv2().DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: batch})
-		for _, description := range cloud.Value(reply).TagDescriptions {
-			object := tagged{aws.ToString(description.ResourceArn), resource.Tags{}}
-			for _, tag := range description.Tags {
-				object.tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-			}
-			found = append(found, object)
-		}
-		return found, err
+		return cloud.Map(cloud.Value(reply).TagDescriptions, func(d types.TagDescription) tagged {
+			return taggedOf(d.ResourceArn, d.Tags, func(tag types.Tag) (_, _ *string) { return tag.Key, tag.Value })
+		}), err
 	})
 }
 
 // ClassicTags reads the tags of Classic Load Balancers, by name.
 func ClassicTags(ctx context.Context, a *cloud.AWS, names []string) (map[string]resource.Tags, error) {
-	return readTags(ctx, names, func(ctx context.Context, batch []string) (found []tagged, err error) {
+	return readTags(ctx, names, func(ctx context.Context, batch []string) ([]tagged, error) {
 		reply, err := a.ELB().DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: batch})
-		for _, description := range cloud.Value(reply).TagDescriptions {
-			object := tagged{aws.ToString(description.LoadBalancerName), resource.Tags{}}
-			for _, tag := range description.Tags {
-				object.tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-			}
-			found = append(found, object)
-		}
-		return found, err
+		return cloud.Map(cloud.Value(reply).TagDescriptions, func(d elbtypes.TagDescription) tagged {
+			return taggedOf(d.LoadBalancerName, d.Tags, func(tag elbtypes.Tag) (_, _ *string) { return tag.Key, tag.Value })
+		}), err
 	})
 }
 
