@@ -79,6 +79,7 @@ func (b *builder) addRecord(to *resource.Handle[lb.BalancerSpec, lb.BalancerRef]
 func (b *builder) addBalancerRecords(l *balancer, zone string) {
 	var healthy resource.Node
 	for _, name := range l.DNSNames {
+		b.warnOfTakingBack(l, zone, name)
 		after := l.wired
 		if b.answeredByAnother(l, zone, name) {
 			if healthy == nil {
@@ -87,6 +88,16 @@ func (b *builder) addBalancerRecords(l *balancer, zone string) {
 			after = []resource.Node{healthy}
 		}
 		b.addRecord(l.handle, zone, name, after...).Declared().At = l.At("dns_names")
+	}
+}
+
+// warnOfTakingBack singles out the one repair of drift that undoes what may be a failover.
+func (b *builder) warnOfTakingBack(l *balancer, zone, name string) {
+	for _, record := range resource.Owned(b.Live, b.Kinds.Record) {
+		if record.Spec.Zone == zone && record.Name == name && record.Spec.Repointed() && !strings.EqualFold(record.Spec.Target, cloud.Value(l.live).Out.DNSName) {
+			b.Problems.Warn(l.At("dns_names"), fmt.Sprintf("someone has pointed %s at %s, and this points it at %s instead", name, record.Spec.Target, l.Address()),
+				"To leave it as it is, take the name out of dns_names.")
+		}
 	}
 }
 

@@ -87,7 +87,7 @@ func TestDNSRecords(t *testing.T) {
 	w.step("drift", func(w *world) {
 		w.changeRecord(public, "DELETE", only(w, "the apex", w.recordSets(public), func(s types.ResourceRecordSet) bool { return *s.Name == "example.com." && s.Type == "A" }))
 		w.changeRecord(public, "UPSERT", plainRecord("shop.example.com", "A", "192.0.2.2"))
-		w.apply()
+		w.says(w.apply(), "someone has pointed shop.example.com at 192.0.2.2")
 		w.equal("aliases", len(w.aliases(public)), 3)
 
 		must(w.elbv2.DeleteLoadBalancer(w.Context(), &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: w.balancerNamed(edgeName).LoadBalancerArn}))(w)

@@ -147,6 +147,9 @@ func (s sets) repointed() bool {
 	return s.address != nil && s.target() != markerTags(s.marker)[tagTarget]
 }
 
+// Repointed reports whether someone has sent a live record's name elsewhere.
+func (s Spec) Repointed() bool { return s.live.repointed() }
+
 // Alias returns the rest of a live record's alias, and whether it still leads
 // where Berth pointed it.
 func (s Spec) Alias() (zone string, evaluatesHealth, intact bool) {
