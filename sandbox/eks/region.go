@@ -20,6 +20,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"berth/sandbox/wire"
 )
 
 // region holds one region's clusters, and looks things up in the services that EKS builds on.
@@ -44,15 +46,10 @@ func (s *Service) regionNamed(name string) *region {
 	}
 	config := s.opts.AWS(name)
 	r := &region{
-		name: name, partition: "aws", account: s.opts.AccountID,
+		name: name, partition: wire.Partition(name), account: s.opts.AccountID,
 		ec2: ec2.NewFromConfig(config), autoscaling: autoscaling.NewFromConfig(config), iam: iam.NewFromConfig(config),
 		ssm: ssm.NewFromConfig(config), kms: kms.NewFromConfig(config),
 		clusters: map[string]*cluster{}, machines: map[string]*machine{},
-	}
-	if strings.HasPrefix(name, "cn-") {
-		r.partition = "aws-cn"
-	} else if strings.HasPrefix(name, "us-gov-") {
-		r.partition = "aws-us-gov"
 	}
 	s.regions[name] = r
 	return r
