@@ -42,6 +42,7 @@ var transients = []transient{
 		"does not exist", "doesn't have the Amazon EKS Managed Policies",
 	}, 2 * Visibility},
 	{eks.ServiceID, []string{"CreateAccessEntry"}, []string{"InvalidParameterException"}, []string{"invalid principal"}, propagation},
+	{eks.ServiceID, []string{"AssociateAccessPolicy"}, []string{"ResourceNotFoundException"}, []string{"principalArn could not be found"}, propagation},
 	{eks.ServiceID, []string{"CreateFargateProfile"}, []string{"InvalidParameterException"}, []string{"Misconfigured PodExecutionRole Trust Policy"}, propagation},
 	{eks.ServiceID, []string{"CreatePodIdentityAssociation", "UpdatePodIdentityAssociation", "CreateAddon", "UpdateAddon"}, []string{"InvalidParameterException"}, []string{
 		"does not exist", "Trust policy of the role",

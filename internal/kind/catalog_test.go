@@ -76,7 +76,7 @@ func TestStoredNamesOfKinds(t *testing.T) {
 var notCompared = map[string]string{
 	"security-group":      "Description",
 	"node-group":          "Outdated SideBySide Force Fleet Issues",
-	"access-entry":        "Cluster",
+	"access-entry":        "Cluster Username",
 	"eks-addon":           "Cluster Unfinished Namespace",
 	"pod-identity":        "Cluster Addon",
 	"fargate-profile":     "Cluster",

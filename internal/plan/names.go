@@ -70,7 +70,7 @@ func (p *planner) nameFor(wanted resource.Resource, refs *resource.Refs, old *re
 		p.problems.Error(declared.At,
 			fmt.Sprintf("%s: the %s %q already exists and is not this stack's", declared.Address, kind.Noun, name),
 			"Berth never touches what it does not own. Choose another name, or remove the other "+kind.Noun+".")
-	case kind.Coexists && (holder != nil || generation > 0):
+	case kind.Coexists && !kind.NameIsKey && (holder != nil || generation > 0):
 		for n := max(generation, 1) + 1; ; n++ {
 			name = resource.Generation(declared.Name, n, kind.NameLimit)
 			key = keyOf(kind, namespace, name)

@@ -35,7 +35,7 @@ func (thing) Diff(d *resource.Differ, want, have spec) {
 var (
 	twin   = thing{resource.Traits{ID: "twin", Noun: "twin", Coexists: true, NameLimit: 20}}
 	single = thing{resource.Traits{ID: "single", Noun: "single"}}
-	keyed  = thing{resource.Traits{ID: "keyed", Noun: "keyed", NameIsKey: true}}
+	keyed  = thing{resource.Traits{ID: "keyed", Noun: "keyed", NameIsKey: true, Coexists: true}}
 )
 
 func have(kind thing, address, name string, s spec, uses ...string) *resource.Object {
@@ -107,6 +107,8 @@ func TestPlans(t *testing.T) {
 			func(g *resource.Graph) { want(g, single, "b", "x", spec{}) }, `b: the name "x" belongs to a`},
 		"an object follows its key": {objects{have(keyed, "a", "x", spec{})},
 			func(g *resource.Graph) { want(g, keyed, "b", "x", spec{Size: "2"}) }, "update b x"},
+		"a key takes no generation": {objects{have(keyed, "a", "X", spec{})},
+			func(g *resource.Graph) { want(g, keyed, "a", "x", spec{Shape: "new"}) }, "replace a x\ndelete a X"},
 		"a refused change": {objects{have(single, "a", "x", spec{Birth: "1"})},
 			func(g *resource.Graph) { want(g, single, "a", "x", spec{Birth: "2"}) }, `a: AWS cannot change this single's birth ("1" to "2")`},
 		"users are deleted first": {objects{have(single, "a", "x", spec{}), have(single, "b", "y", spec{}, "id-x"), have(single, "c", "z", spec{}, "id-y")},
