@@ -83,6 +83,9 @@ func Load(options Options) (*File, diag.List) {
 
 // Files lists the names of a stack's files in a directory, in order.
 func Files(dir string) ([]string, error) {
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file, and Berth reads a whole directory", dir)
+	}
 	entries, err := os.ReadDir(dir)
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("cannot read the directory %s: %w", dir, pathError.Err)

@@ -152,6 +152,7 @@ var costs = map[string]func(args []cty.Value) float64{
 		}
 		return steps
 	},
+	"regexall": func(args []cty.Value) float64 { return size(args[1]) / 2 },
 	"replace": func(args []cty.Value) float64 {
 		matches := size(args[0]) + 1
 		if search := args[1].AsString(); !isPattern(search) {
@@ -165,6 +166,9 @@ var costs = map[string]func(args []cty.Value) float64{
 			steps *= size(arg)
 		}
 		return steps
+	},
+	"split": func(args []cty.Value) float64 {
+		return float64(strings.Count(args[1].AsString(), args[0].AsString()))
 	},
 }
 

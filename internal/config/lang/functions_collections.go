@@ -132,6 +132,9 @@ var jsonDecodeFunc = define(cty.DynamicPseudoType, func(args []cty.Value) (cty.V
 
 // DecodeYAML reads a YAML document, and so a JSON one too.
 func DecodeYAML(text string) (cty.Value, error) {
+	if yamlTooLarge(text) {
+		return cty.NilVal, fmt.Errorf("with its aliases written out, it is larger than the limit of %d MiB", MaxTotalSize>>20)
+	}
 	asJSON, err := yaml.YAMLToJSON([]byte(text))
 	if err != nil {
 		return cty.NilVal, err

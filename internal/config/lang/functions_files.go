@@ -21,6 +21,8 @@ const (
 	stepsPerFile     = 100
 )
 
+var errTemplateDepth = fmt.Errorf("templates include each other more than %d deep", maxTemplateDepth)
+
 func (e *evaluator) fileFunctions() map[string]function.Function {
 	return map[string]function.Function{
 		"abspath": textFunc(func(path string) (string, error) { return filepath.Abs(e.inDir(path)) }),
@@ -79,7 +81,7 @@ func (e *evaluator) render(source []byte, name string, vars cty.Value) (cty.Valu
 		return cty.NilVal, function.NewArgErrorf(1, "a map is required")
 	}
 	if e.templateDepth >= maxTemplateDepth {
-		return cty.NilVal, fmt.Errorf("templates include each other more than %d deep", maxTemplateDepth)
+		return cty.NilVal, errTemplateDepth
 	}
 	e.templateDepth++
 	defer func() { e.templateDepth-- }()
@@ -102,6 +104,11 @@ func (e *evaluator) render(source []byte, name string, vars cty.Value) (cty.Valu
 		}
 	}
 	text, problems := e.meter.value(template, ctx)
+	for _, problem := range problems {
+		if errors.Is(callError(problem), errTemplateDepth) {
+			return cty.NilVal, errTemplateDepth // said once, and not by every level
+		}
+	}
 	if problems.HasErrors() {
 		return cty.NilVal, problems
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -65,7 +66,7 @@ func (e *evaluator) declared(name string, at hcl.Range, origin string) *variable
 	v := e.variables[name]
 	if v == nil {
 		e.diags.Error(at, fmt.Sprintf("%s sets %q, which is not a declared variable", origin, name),
-			diag.DidYouMean(name, sortedKeys(e.variables), "declare it in a variable block, or remove it"))
+			e.didYouMean(name, maps.Keys(e.variables), "declare it in a variable block, or remove it"))
 	}
 	return v
 }

@@ -146,6 +146,9 @@ func TestErrorsAndLimits(t *testing.T) {
 		}
 		return text + "}"
 	}
+	inLoops := func(expr string) string {
+		return "locals { big = split(\"\", format(\"%5000s\", \"\")) }\nx = [for a in range(1000) : [for b in range(20) : " + expr + "]]"
+	}
 	dynamic := func(body string) string {
 		return "dynamic \"a\" {\nfor_each = range(200)\ncontent {\n" + body + "\n}\n}"
 	}
@@ -154,12 +157,14 @@ func TestErrorsAndLimits(t *testing.T) {
 		{"locals { a = 1 }\nlocals { a = 2 }", "", "already defined at main:1"},
 		{`x = contains(["a"], null)`, "", "has no value"},
 		{"x = 1\ry = 2\r", "", "bare CR"},
+		{"x\u00a0=\u00a01", "", "U+00A0"},
+		{"x = <<-EOT \n  a\n  EOT\n", "", "follows this heredoc's marker"},
 		{"x = spot", "", "put text in quotes"},
 		{"x = uper(1)", "", `Did you mean "upper"`},
 		{`x = file("missing")`, "", "cannot read missing"},
 		{`x = file(".")`, "", "not a regular file"},
 		{`x = templatestring("$${HOME}", {})`, "", "for a shell variable"},
-		{`x = templatefile("main", {}) # ${templatefile("main", {})}`, "", "more than 8 deep"},
+		{`x = templatefile("main", {}) # ${templatefile("main", {})}`, "", `main:1: Call to function "templatefile" failed: templates include each other more than 8 deep`},
 		{`variable "v" { type = number }`, `v = "x"`, "cannot take the value from auto:1"},
 		{`variable "v" { nullable = false }`, `v = null`, "not nullable"},
 		{`variable "size" { default = 1 }`, `sise = 2`, `did you mean "size"?`},
@@ -183,6 +188,14 @@ func TestErrorsAndLimits(t *testing.T) {
 		{doubling(`[local.l%d, local.l%[2]d]`), "", "steps"},
 		{"locals { r = range(1000) }\nx = try([for a in local.r : [for b in local.r : [for c in local.r : 1]]], 1)", "", "steps"},
 		{"x = setproduct(range(1000), range(1000), range(1000))", "", "steps"},
+		{inLoops("local.big == local.big"), "", "steps"},
+		{inLoops("(a >= 0 ? local.big : [])[0]"), "", "steps"},
+		{inLoops("(local.big[*])[0]"), "", "steps"},
+		{`variable "v" { type = list(number) }`, "v = [" + repeat("1,", 50_000) + "]", "steps"},
+		{`x = regexall(" ", format("%9000000s", ""))`, "", "steps"},
+		{`x = split("", format("%9000000s", ""))`, "", "steps"},
+		{`x = yamldecode("[&a ` + repeat("x", 10_000) + repeat(", 1, *a", 500) + `]")`, "", "limit of 4 MiB"},
+		{`x = yamldecode("&a [*a, *a]")`, "", "limit of 4 MiB"},
 		{`x = format("%9999999999d", 1)`, "", "steps"},
 		{`x = indent(9999999999, "a\nb")`, "", "steps"},
 		{`x = "a${tonumber("1e99999999")}"`, "", "steps"},

@@ -2,12 +2,14 @@ package lang
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"go.yaml.in/yaml/v3"
 )
 
 var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
@@ -87,6 +89,21 @@ func jsonTooDeep(source []byte) bool {
 	return true
 }
 
+// yamlTooLarge measures a document with its aliases followed, since each repeats
+// its anchor. It leaves syntax errors to the parser that follows.
+func yamlTooLarge(text string) bool {
+	var root yaml.Node
+	if yaml.Unmarshal([]byte(text), &root) != nil {
+		return false
+	}
+	size := 0
+	for queue := []*yaml.Node{&root}; len(queue) > 0 && size <= MaxTotalSize; queue = queue[1:] {
+		node := cmp.Or(queue[0].Alias, queue[0])
+		size, queue = size+len(node.Value)+len(", ")*len(node.Content), append(queue, node.Content...)
+	}
+	return size > MaxTotalSize
+}
+
 func tooDeep(at hcl.Range) hcl.Diagnostics {
 	return refusal(at, fmt.Sprintf("nesting is deeper than the limit of %d levels", MaxNesting), "flatten it, or close what was left open")
 }
@@ -99,6 +116,7 @@ func refusal(at hcl.Range, cause, fix string) hcl.Diagnostics {
 const (
 	stepsPerExpression = 8
 	bytesPerStep       = 32
+	pairsPerStep       = 128
 	maxBinaryExponent  = 4096 // printing a number takes time in its digits
 )
 
@@ -126,6 +144,10 @@ func (m *meter) weigh(value cty.Value) {
 			m.add(MaxWork + 1)
 		}
 	case value.CanIterateElements():
+		// Making a list or a map of it compares each element's type with every other's.
+		if excess := value.LengthInt() - MaxRange; excess > 0 && !value.Type().IsCollectionType() {
+			m.add(excess * excess / pairsPerStep)
+		}
 		for it := value.ElementIterator(); !m.spent() && it.Next(); {
 			key, element := it.Element()
 			if key.Type() == cty.String {
@@ -202,6 +224,17 @@ func (m *meter) attach(root hclsyntax.Node) {
 			wrap(&node.KeyExpr)
 			wrap(&node.ValExpr)
 			wrap(&node.CondExpr)
+		// The next three go through a whole value, however little they pass on.
+		case *hclsyntax.BinaryOpExpr:
+			if node.Op == hclsyntax.OpEqual || node.Op == hclsyntax.OpNotEqual {
+				wrapComputed(&node.LHS)
+				wrapComputed(&node.RHS)
+			}
+		case *hclsyntax.ConditionalExpr:
+			wrapComputed(&node.TrueResult)
+			wrapComputed(&node.FalseResult)
+		case *hclsyntax.SplatExpr:
+			wrapComputed(&node.Source)
 		case *hclsyntax.FunctionCallExpr:
 			each(node.Args, wrap)
 		case *hclsyntax.TemplateExpr:

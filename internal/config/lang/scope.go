@@ -2,6 +2,7 @@ package lang
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -76,7 +77,7 @@ func (e *evaluator) resolve(reference hcl.Traversal, within iterators) (name str
 	if len(reference) > 1 {
 		name = stepName(reference[1])
 	}
-	var known []string
+	var known iter.Seq[string]
 	switch {
 	case name == "":
 		e.diags.Error(at, root+" cannot be used as a whole", "write "+root+".NAME")
@@ -85,21 +86,31 @@ func (e *evaluator) resolve(reference hcl.Traversal, within iterators) (name str
 		if v := e.variables[name]; v != nil {
 			return name, v.value, true
 		}
-		known = sortedKeys(e.variables)
+		known = maps.Keys(e.variables)
 	case root == "local":
 		if e.locals[name] != nil {
 			return name, e.localValue(name), true
 		}
-		known = sortedKeys(e.locals)
+		known = maps.Keys(e.locals)
 	default:
 		if value, ok := paths[name]; ok {
 			return name, value, true
 		}
-		known = sortedKeys(paths)
+		known = maps.Keys(paths)
 	}
 	fixes := map[string]string{"var": "declare it in a variable block", "local": "define it in a locals block", "path": "use path.module"}
-	e.diags.Error(at, fmt.Sprintf("%s.%s is not declared", root, name), diag.DidYouMean(name, known, fixes[root]))
+	e.diags.Error(at, fmt.Sprintf("%s.%s is not declared", root, name), e.didYouMean(name, known, fixes[root]))
 	return "", cty.NilVal, false
+}
+
+// maxHints bounds the search for misspelt names, which reads every name for each error.
+const maxHints = 100
+
+func (e *evaluator) didYouMean(name string, known iter.Seq[string], fallback string) string {
+	if len(e.diags) >= maxHints {
+		return fallback
+	}
+	return diag.DidYouMean(name, slices.Collect(known), fallback)
 }
 
 // stepName reads .name and ["name"] alike.

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
@@ -114,7 +115,7 @@ func (e *evaluator) parseFiles() (bodies []*hclsyntax.Body, ok bool) {
 // parse returns nil when a syntax error leaves the file's meaning in doubt.
 func (e *evaluator) parse(source []byte, name string, private bool) *hclsyntax.Body {
 	tokens, _ := hclsyntax.LexConfig(source, name, hcl.InitialPos) // the parser repeats these errors
-	if problems := checkNesting(tokens); problems != nil {
+	if problems := slices.Concat(checkNesting(tokens), checkBlanks(tokens, source)); problems != nil {
 		e.report(problems, false)
 		return nil
 	}
@@ -126,6 +127,21 @@ func (e *evaluator) parse(source []byte, name string, private bool) *hclsyntax.B
 	body := file.Body.(*hclsyntax.Body)
 	e.meter.attach(body)
 	return body
+}
+
+var paddedHeredoc = regexp.MustCompile(`^<<-?\w+[ \t]+\n`)
+
+// checkBlanks names the first slip that cannot be seen in the line that an error quotes.
+func checkBlanks(tokens hclsyntax.Tokens, source []byte) hcl.Diagnostics {
+	for _, token := range tokens {
+		switch r, _ := utf8.DecodeRune(token.Bytes); {
+		case token.Type == hclsyntax.TokenInvalid && unicode.In(r, unicode.Zs, unicode.Cf):
+			return refusal(token.Range, fmt.Sprintf("this is the invisible character %U, as in text copied from a web page", r), "replace each one with a plain space")
+		case token.Type == hclsyntax.TokenLessThan && paddedHeredoc.Match(source[token.Range.Start.Byte:]):
+			return refusal(token.Range, "white space follows this heredoc's marker", "remove it from the end of the line")
+		}
+	}
+	return nil
 }
 
 var (
@@ -162,10 +178,21 @@ func (e *evaluator) report(problems hcl.Diagnostics, private bool) {
 		if problem.Subject != nil {
 			at = *problem.Subject
 		}
-		detail := strings.ReplaceAll(problem.Detail, "\n\n", "\n")
-		if private {
-			detail = "correct it; the details are left out, because they may show a sensitive value"
+		cause, fix := problem.Summary, strings.ReplaceAll(problem.Detail, "\n\n", "\n")
+		switch {
+		case private:
+			fix = "correct it; the details are left out, because they may show a sensitive value"
+		case callError(problem) != nil: // HCL's summary says only that a call failed
+			cause, fix = fix, "check what the function is given"
 		}
-		e.diags.Error(at, problem.Summary, detail)
+		e.diags.Error(at, cause, fix)
 	}
+}
+
+// callError returns the function's own error, if a diagnostic is about one.
+func callError(problem *hcl.Diagnostic) error {
+	if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](problem); ok {
+		return call.FunctionCallError()
+	}
+	return nil
 }
