@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"berth/internal/config"
-	"berth/internal/render"
+	"berth/internal/diag"
 )
 
 func init() { register((*app).explainCommand) }
@@ -26,7 +26,7 @@ func (a *app) explainCommand() *cobra.Command {
 			if err := config.Explain(a.file).WriteText(&text); err != nil {
 				return err
 			}
-			return a.print(render.Printable(text.String()))
+			return a.print(diag.Printable(text.String()))
 		},
 	}
 	jsonFlag(cmd, &asJSON)

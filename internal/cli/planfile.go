@@ -174,7 +174,7 @@ func fieldsOf(shown *render.Plan) []savedField {
 		for _, field := range change.Fields {
 			saved := savedField{change.Address, change.Action, field.Name, digest(field.Before), digest(field.After)}
 			// An autoscaler changes the count of a roll from minute to minute.
-			if field.Unknown || field.Name == "nodes_to_replace" {
+			if field.Unknown || field.Name == resource.FieldNodesToReplace {
 				saved.After = ""
 			}
 			fields = append(fields, saved)

@@ -94,3 +94,19 @@ func TestRedact(t *testing.T) {
 		}
 	}
 }
+
+func TestATerminalGetsWholeWords(t *testing.T) {
+	list := List{{Severity: Error, Cause: "one two three four\n  five six seven eight nine", Fix: "run berth apply again\nor not"}}
+	want := `Error: one two three
+       four
+  five six seven
+  eight nine
+  Fix: run berth
+       apply again
+       or not
+
+`
+	if got := render(&Printer{Columns: 20}, list); got != want {
+		t.Errorf("got:\n%s", got)
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
@@ -28,6 +27,8 @@ type Printer struct {
 	// Secrets are redacted wherever they occur.
 	Secrets []string
 	Color   bool
+	// Columns is the terminal's width. With none, lines stay whole for whoever searches a log.
+	Columns int
 }
 
 // Print writes the diagnostics in file order, each once.
@@ -63,9 +64,9 @@ func (p *Printer) write(out *strings.Builder, d Diagnostic) {
 	if d.Severity == Warning {
 		title, style = "Warning:", yellow
 	}
-	fmt.Fprintf(out, "%s %s\n", p.paint(style, title), p.paint(bold, p.clean(d.Cause)))
+	fmt.Fprintf(out, "%s %s\n", p.paint(style, title), p.paint(bold, p.fit(p.clean(d.Cause), len(title)+1)))
 	if d.At.Filename != "" {
-		fmt.Fprintf(out, "  %s\n", p.paint(cyan, printable(Place(d.At))))
+		fmt.Fprintf(out, "  %s\n", p.paint(cyan, Printable(Place(d.At))))
 	}
 	if line, indent, width, ok := p.excerpt(d.At); ok {
 		number := strconv.Itoa(d.At.Start.Line)
@@ -73,12 +74,30 @@ func (p *Printer) write(out *strings.Builder, d Diagnostic) {
 		fmt.Fprintf(out, "  %*s | %*s%s\n", len(number), "", indent, "", p.paint(style, strings.Repeat("^", width)))
 	}
 	if d.Fix != "" {
-		fmt.Fprintf(out, "  %s %s\n", p.paint(bold, "Fix:"), strings.ReplaceAll(p.clean(d.Fix), "\n", "\n       "))
+		fmt.Fprintf(out, "  %s %s\n", p.paint(bold, "Fix:"), p.fit(strings.ReplaceAll(p.clean(d.Fix), "\n", "\n"+fixIndent), len(fixIndent)))
 	}
 	out.WriteByte('\n')
 }
 
-func (p *Printer) clean(text string) string { return printable(Redact(text, p.Secrets)) }
+const fixIndent = "       "
+
+// fit wraps text under the column at which it starts.
+func (p *Printer) fit(text string, column int) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		words := strings.TrimLeft(line, " ")
+		own := line[:len(line)-len(words)]
+		if i > 0 {
+			column = len(own)
+		}
+		if p.Columns > 0 && column+utf8.RuneCountInString(words) > p.Columns {
+			lines[i] = own + strings.Join(Wrap(strings.Fields(words), p.Columns-column), "\n"+strings.Repeat(" ", column))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (p *Printer) clean(text string) string { return Printable(Redact(text, p.Secrets)) }
 
 // excerpt returns the first line of a range, and the columns that it spans.
 func (p *Printer) excerpt(at hcl.Range) (line string, indent, width int, ok bool) {
@@ -97,7 +116,7 @@ func (p *Printer) excerpt(at hcl.Range) (line string, indent, width int, ok bool
 		// Blanking part of a line that the reader can open would point at the secret.
 		return "", 0, 0, false
 	}
-	before, after := []rune(printable(string(head))), []rune(printable(string(tail)))
+	before, after := []rune(Printable(string(head))), []rune(Printable(string(tail)))
 	width = utf8.RuneCount(tail[:min(len(tail), max(0, at.End.Byte-at.Start.Byte))])
 	if len(before) > maxBefore {
 		before = append([]rune("…"), before[len(before)-maxBefore:]...)
@@ -106,17 +125,4 @@ func (p *Printer) excerpt(at hcl.Range) (line string, indent, width int, ok bool
 		after = append(after[:maxAfter], '…')
 	}
 	return string(before) + string(after), len(before), max(1, min(width, len(after))), true
-}
-
-// printable keeps a file's control characters away from the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '\t':
-			return ' '
-		case r != '\n' && unicode.IsControl(r):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

@@ -3,6 +3,7 @@ package diag
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agext/levenshtein"
 )
@@ -14,8 +15,13 @@ func Suggest(word string, candidates []string) string {
 		return ""
 	}
 	best, bestDistance := "", min(3, max(2, len(word)/3), len(word)-1)+1
+	word = fold(word)
 	for _, candidate := range candidates {
-		distance := levenshtein.Distance(fold(word), fold(candidate), nil)
+		folded := fold(candidate)
+		if gap := utf8.RuneCountInString(folded) - utf8.RuneCountInString(word); max(gap, -gap) > bestDistance {
+			continue
+		}
+		distance := levenshtein.Distance(word, folded, nil)
 		if distance < bestDistance || distance == bestDistance && candidate < best {
 			best, bestDistance = candidate, distance
 		}

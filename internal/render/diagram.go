@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"berth/internal/config"
+	"berth/internal/diag"
 )
 
 // Diagram is the way from DNS names through balancers to groups, with no secret left in it.
@@ -23,9 +24,26 @@ type Diagram struct {
 type box struct {
 	id, title string
 	details   []string
-	// foreign marks what the stack uses and does not own.
-	foreign bool
+	tint      tint
 }
+
+// tint is how one sort of box looks. Class is its name in Mermaid.
+type tint struct{ class, fill, stroke string }
+
+var (
+	nameTint     = tint{"dns", "#dafbe1", "#1a7f37"}
+	balancerTint = tint{"balancer", "#fff8c5", "#9a6700"}
+	// foreignTint, which is dashed, marks what the stack uses and does not own.
+	foreignTint = tint{"foreign", "#f6f8fa", "#9a6700"}
+	clusterTint = tint{"kubernetes", "#ddf4ff", "#0969da"}
+	groupTint   = tint{"machines", "#ffffff", "#0969da"}
+)
+
+const (
+	textColor = "#1f2328"
+	// widestDetail is where a list of instance types wraps, in characters.
+	widestDetail = 36
+)
 
 // frame is a cluster around its groups.
 type frame struct {
@@ -44,9 +62,9 @@ type arrow struct {
 func (s Style) Diagram(file *config.File) *Diagram {
 	d := &Diagram{title: s.Line(file.Stack.Name + " (" + file.Stack.Region + ")")}
 	boxes := 0
-	newBox := func(title string, details ...string) *box {
+	newBox := func(look tint, title string, details ...string) *box {
 		boxes++
-		b := &box{id: "n" + strconv.Itoa(boxes), title: s.Line(title)}
+		b := &box{id: "n" + strconv.Itoa(boxes), title: s.Line(title), tint: look}
 		for _, detail := range details {
 			b.details = append(b.details, s.Line(detail))
 		}
@@ -56,16 +74,15 @@ func (s Style) Diagram(file *config.File) *Diagram {
 	groups, foreign := map[*config.Group]*box{}, map[string]*box{}
 	attach := func(group *box, id, name, noun string) {
 		if foreign[id] == nil {
-			foreign[id] = newBox(name, "existing "+noun)
-			foreign[id].foreign = true
+			foreign[id] = newBox(foreignTint, name, "existing "+noun)
 			d.balancers = append(d.balancers, foreign[id])
 		}
 		d.arrows = append(d.arrows, arrow{from: foreign[id], to: group})
 	}
 	for _, cluster := range file.Clusters {
-		around := frame{box: newBox(cluster.Address(), describeCluster(cluster))}
+		around := frame{box: newBox(clusterTint, cluster.Address(), describeCluster(cluster))}
 		for _, group := range cluster.Groups {
-			groups[group] = newBox(group.Label, describeGroup(group)...)
+			groups[group] = newBox(groupTint, group.Label, describeGroup(group)...)
 			around.groups = append(around.groups, groups[group])
 			for _, name := range group.LoadBalancers {
 				attach(groups[group], name, name, "Classic Load Balancer")
@@ -79,10 +96,10 @@ func (s Style) Diagram(file *config.File) *Diagram {
 		d.clusters = append(d.clusters, around)
 	}
 	for _, balancer := range file.LoadBalancers {
-		own := newBox(balancer.Address(), describeBalancer(balancer)...)
+		own := newBox(balancerTint, balancer.Address(), describeBalancer(balancer)...)
 		d.balancers = append(d.balancers, own)
 		for _, name := range balancer.DNSNames {
-			d.names = append(d.names, newBox(name))
+			d.names = append(d.names, newBox(nameTint, name))
 			d.arrows = append(d.arrows, arrow{from: d.names[len(d.names)-1], to: own})
 		}
 		for _, r := range routesOf(balancer) {
@@ -112,7 +129,7 @@ func describeGroup(group *config.Group) []string {
 	if group.Spot {
 		machines += " (spot)"
 	}
-	return []string{strings.ReplaceAll(string(group.Kind), "_", " ") + ", " + size, machines}
+	return append([]string{strings.ReplaceAll(string(group.Kind), "_", " ") + ", " + size}, diag.Wrap(strings.Fields(machines), widestDetail)...)
 }
 
 func describeBalancer(balancer *config.LoadBalancer) []string {

@@ -10,21 +10,24 @@ import (
 func (d *Diagram) Mermaid() string {
 	out := &page{}
 	out.line("flowchart LR")
+	// At the default of 200 pixels, most lines would lose their last word.
+	out.line(`  %%%%{init: {"flowchart": {"wrappingWidth": 480}}}%%%%`)
 	for _, name := range d.names {
-		out.line("  %s([%s])", name.id, name.mermaid("<br/>"))
+		out.line("  %s([%s]):::%s", name.id, name.mermaid(), name.tint.class)
 	}
 	for _, balancer := range d.balancers {
-		out.line("  %s[%s]", balancer.id, balancer.mermaid("<br/>"))
-		if balancer.foreign {
-			out.line("  style %s stroke-dasharray: 4 4", balancer.id)
-		}
+		out.line("  %s[%s]:::%s", balancer.id, balancer.mermaid(), balancer.tint.class)
 	}
 	for _, cluster := range d.clusters {
-		out.line("  subgraph %s [%s]", cluster.id, cluster.mermaid(", "))
+		// Mermaid leaves no room for a title that is wider than what is under it, so the details get a box.
+		out.line(`  subgraph %s ["%s"]`, cluster.id, escapeMermaid(cluster.title))
+		controlPlane := &box{title: "control plane", details: cluster.details}
+		out.line("    %s_api([%s]):::%s", cluster.id, controlPlane.mermaid(), cluster.tint.class)
 		for _, group := range cluster.groups {
-			out.line("    %s[%s]", group.id, group.mermaid("<br/>"))
+			out.line("    %s[%s]:::%s", group.id, group.mermaid(), group.tint.class)
 		}
 		out.line("  end")
+		out.line("  class %s %s", cluster.id, cluster.tint.class)
 	}
 	for _, a := range d.arrows {
 		link := "-->"
@@ -36,15 +39,22 @@ func (d *Diagram) Mermaid() string {
 		}
 		out.line("  %s %s %s", a.from.id, link, a.to.id)
 	}
+	for _, t := range []tint{nameTint, balancerTint, foreignTint, clusterTint, groupTint} {
+		dashes := ""
+		if t == foreignTint {
+			dashes = ",stroke-dasharray:5 4"
+		}
+		out.line("  classDef %s fill:%s,stroke:%s,color:%s%s", t.class, t.fill, t.stroke, textColor, dashes)
+	}
 	return out.String()
 }
 
-func (b *box) mermaid(separator string) string {
-	lines := []string{escapeMermaid(b.title)}
+func (b *box) mermaid() string {
+	lines := []string{"<b>" + escapeMermaid(b.title) + "</b>"}
 	for _, detail := range b.details {
 		lines = append(lines, escapeMermaid(detail))
 	}
-	return `"` + strings.Join(lines, separator) + `"`
+	return `"` + strings.Join(lines, "<br/>") + `"`
 }
 
 // Mermaid reads labels as HTML and as markdown, where an underscore is

@@ -107,21 +107,16 @@ func (l *layout) placeBeside(boxes []*box, x int) {
 // SVG writes the diagram as a picture that needs no other file.
 func (d *Diagram) SVG() string {
 	l, out := d.layout(), &page{}
-	out.line(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="ui-monospace, Menlo, Consolas, monospace" font-size="13" fill="#1f2328">`, l.w, l.h)
+	out.line(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="ui-monospace, Menlo, Consolas, monospace" font-size="13" fill="%[3]s">`, l.w, l.h, textColor)
 	out.line(`<title>%s</title>`, html.EscapeString(d.title))
 	out.line(`<rect width="100%%" height="100%%" fill="#ffffff"/>`)
 	out.line(`<text x="%d" y="%d" font-weight="bold">%s</text>`, margin, margin+padding, html.EscapeString(d.title))
-	for _, name := range d.names {
-		l.drawBox(out, name, "#dafbe1", "#1a7f37")
-	}
-	for _, balancer := range d.balancers {
-		l.drawBox(out, balancer, "#fff8c5", "#9a6700")
-	}
+	boxes := slices.Concat(d.names, d.balancers)
 	for _, cluster := range d.clusters {
-		l.drawBox(out, cluster.box, "#ddf4ff", "#0969da")
-		for _, group := range cluster.groups {
-			l.drawBox(out, group, "#ffffff", "#0969da")
-		}
+		boxes = append(append(boxes, cluster.box), cluster.groups...)
+	}
+	for _, b := range boxes {
+		l.drawBox(out, b)
 	}
 	return out.String() + "</svg>\n"
 }
@@ -129,12 +124,12 @@ func (d *Diagram) SVG() string {
 const dashed = ` stroke-dasharray="5 4"`
 
 // drawBox draws a box with the arrows that arrive at it.
-func (l *layout) drawBox(out *page, b *box, fill, stroke string) {
+func (l *layout) drawBox(out *page, b *box) {
 	r, dashes := l.at[b], ""
-	if b.foreign {
-		fill, dashes = "#f6f8fa", dashed
+	if b.tint == foreignTint {
+		dashes = dashed
 	}
-	out.line(`<rect x="%d" y="%d" width="%d" height="%d" rx="8" fill="%s" stroke="%s"%s/>`, r.x, r.y, r.w, r.h, fill, stroke, dashes)
+	out.line(`<rect x="%d" y="%d" width="%d" height="%d" rx="8" fill="%s" stroke="%s"%s/>`, r.x, r.y, r.w, r.h, b.tint.fill, b.tint.stroke, dashes)
 	baseline := r.y + padding + lineHeight*3/4
 	out.line(`<text x="%d" y="%d" font-weight="bold">%s</text>`, r.x+padding, baseline, html.EscapeString(b.title))
 	for i, detail := range b.details {

@@ -36,7 +36,7 @@ func TestDiagramKeepsTextAsText(t *testing.T) {
 	if err := xml.Unmarshal([]byte(diagram.SVG()), &picture); err != nil || !slices.Contains(picture.Texts, name) {
 		t.Errorf("the SVG has the texts %q, %v", picture.Texts, err)
 	}
-	if !strings.Contains(diagram.Mermaid(), `(["#34;#93;#60;script#62;#38;#95;x#95; #37;#37;"])`) {
+	if !strings.Contains(diagram.Mermaid(), `(["<b>#34;#93;#60;script#62;#38;#95;x#95; #37;#37;</b>"])`) {
 		t.Errorf("the Mermaid is:\n%s", diagram.Mermaid())
 	}
 	if strings.Contains(diagram.Mermaid()+diagram.SVG(), "legacy-grpc") {

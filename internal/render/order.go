@@ -42,14 +42,21 @@ func workOf(step *plan.Step) string {
 		return workShift
 	case step.Phase == plan.Drain:
 		return workDrain
-	case strings.HasSuffix(step.Address, ".on_ready"):
+	case strings.HasSuffix(step.Address, resource.SuffixOnReady):
 		return workOnReady
 	case step.Action == resource.ActionRoll:
 		return workRoll
-	case step.Implied:
+	case step.Implied, madeByShift(step):
 		return ""
 	}
 	return workBuild
+}
+
+// madeByShift reports a classic balancer's attachment. The shift attaches the
+// group, and leaves this step nothing to do.
+func madeByShift(step *plan.Step) bool {
+	return step.Noun == resource.NounAttachment &&
+		slices.ContainsFunc(step.After, func(earlier *plan.Step) bool { return earlier.Action == resource.ActionShift })
 }
 
 // order says what comes before what, for a plan that shifts, drains or deletes.
@@ -106,7 +113,7 @@ func (stage *Stage) add(address string, implied bool) {
 		stage.On = append(stage.On, section)
 	}
 	// An implied delete is the old half of a replacement.
-	if !implied && (address == section || address == "network.vpc") {
+	if !implied && (address == section || address == resource.AddressVPC) {
 		stage.entire[section] = true
 	}
 }

@@ -126,3 +126,16 @@ func TestStatus(t *testing.T) {
 	}}
 	golden(t, "status.txt", Style{}.Status(status))
 }
+
+func TestAClassicShiftOwnsItsAttachments(t *testing.T) {
+	group := &plan.Step{Address: "cluster.green.worker_group.web", Action: resource.ActionCreate}
+	shift := &plan.Step{Address: "load_balancer.edge", Action: resource.ActionShift, After: []*plan.Step{group}}
+	attach := &plan.Step{Address: group.Address + ".load_balancer.edge", Noun: resource.NounAttachment, Action: resource.ActionCreate, After: []*plan.Step{group, shift}}
+	var works []string
+	for _, stage := range (Style{}).order(&plan.Plan{Steps: []*plan.Step{group, shift, attach, deletion("cluster.blue", "EKS cluster", "blue")}}) {
+		works = append(works, stage.Work)
+	}
+	if diff := cmp.Diff([]string{workBuild, workShift, workDelete}, works); diff != "" {
+		t.Error(diff)
+	}
+}

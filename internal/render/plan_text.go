@@ -21,7 +21,7 @@ const (
 )
 
 // ruleLike objects are what their address says, so each gets a single line.
-var ruleLike = []string{"inbound rule", "attachment"}
+var ruleLike = []string{resource.NounInboundRule, resource.NounAttachment}
 
 // Text draws the plan for a terminal or a log.
 func (p *Plan) Text(style Style) string {
@@ -62,8 +62,8 @@ func (p *page) change(c Change) {
 		verb = "DELETE"
 	}
 	noun := printable(c.Type)
-	if noun == workDrain {
-		verb, noun = workDrain, "nodes"
+	if noun == resource.NounDrain {
+		verb, noun = workDrain, resource.NounNodes
 	}
 	head := "  " + p.paint(look.color, look.symbol+" "+verb) + " " + noun
 	tail := printable(strings.TrimPrefix(c.Address, sectionOf(c.Address)))
@@ -181,7 +181,7 @@ func linesOf(value any) []string {
 	switch value := value.(type) {
 	case nil:
 	case pairs:
-		lines = wrap(withCommas(value), pageWidth-len(fieldIndent)-4)
+		lines = diag.Wrap(withCommas(value), pageWidth-len(fieldIndent)-4)
 	case []string:
 		if len(value) > 1 && !slices.ContainsFunc(value, func(item string) bool { return item != Unknown }) {
 			return []string{Count(len(value), "value") + " " + Unknown}

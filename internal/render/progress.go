@@ -136,7 +136,7 @@ func (p *Progress) Event(event engine.Event) {
 func wordsFor(step *plan.Step) look {
 	words := looks[step.Action]
 	switch work := workOf(step); {
-	case work == workDrain && (step.Noun == workDrain || step.Noun == "nodes"):
+	case work == workDrain && (step.Noun == resource.NounDrain || step.Noun == resource.NounNodes):
 		words.doing, words.done = "draining", "drained"
 	case work == workOnReady:
 		words.doing, words.done = "running", "done"

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 	"unicode/utf8"
 
 	"berth/internal/diag"
@@ -45,18 +44,8 @@ func (s Style) holdsSecret(text string) bool { return s.redact != nil && s.redac
 // Line makes any text safe to show on one line.
 func (s Style) Line(text string) string { return printable(s.Redact(text)) }
 
-// printable drops what could move the cursor, start a line or reverse the text.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '\t' || r == '\n':
-			return ' '
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
+// printable puts text on one line, without control codes.
+func printable(text string) string { return diag.Printable(strings.ReplaceAll(text, "\n", " ")) }
 
 // ink is an ANSI style.
 type ink string
@@ -101,7 +90,7 @@ func (p *page) prose(prefix string, color ink, text string) {
 
 // flow wraps words under a prefix. It never breaks one, so that an id can still be copied.
 func (p *page) flow(prefix string, color ink, words []string) {
-	for _, line := range wrap(words, pageWidth-width(prefix)) {
+	for _, line := range diag.Wrap(words, pageWidth-width(prefix)) {
 		p.line("%s", p.paint(color, prefix+line))
 		prefix = strings.Repeat(" ", width(prefix))
 	}
@@ -119,18 +108,6 @@ func withCommas(items []string) []string {
 func width(text string) int { return utf8.RuneCountInString(text) }
 
 func pad(text string, to int) string { return text + strings.Repeat(" ", max(0, to-width(text))) }
-
-func wrap(words []string, limit int) []string {
-	var lines []string
-	for _, word := range words {
-		if last := len(lines) - 1; last >= 0 && width(lines[last])+1+width(word) <= limit {
-			lines[last] += " " + word
-		} else {
-			lines = append(lines, word)
-		}
-	}
-	return lines
-}
 
 // Count writes "1 node" or "3 nodes".
 func Count(n int, noun string) string {
@@ -155,13 +132,4 @@ func duration(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%dm%02ds", seconds/60, seconds%60)
 	}
-}
-
-// Printable takes the control codes out of a text of several lines.
-func Printable(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = printable(line)
-	}
-	return strings.Join(lines, "\n")
 }

@@ -126,7 +126,7 @@ func (s *Stack) groupStatus(planned *Planned, g *config.Group, nodes kube.Nodes)
 			status.Outdated = len(instances)
 		}
 		for _, field := range step.Fields {
-			if count, ok := field.After.(int); ok && field.Name == "nodes_to_replace" {
+			if count, ok := field.After.(int); ok && field.Name == resource.FieldNodesToReplace {
 				status.Outdated = count
 			}
 		}

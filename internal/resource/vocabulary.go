@@ -1,0 +1,24 @@
+package resource
+
+// The words that plans, progress and status treat specially. Saved plans hold
+// them too, so their text never changes.
+
+// Nouns of steps.
+const (
+	// NounNodes is a roll, or other work on a group's running nodes.
+	NounNodes = "nodes"
+	// NounDrain empties a group that is about to go.
+	NounDrain       = "drain"
+	NounInboundRule = "inbound rule"
+	NounAttachment  = "attachment"
+)
+
+// FieldNodesToReplace is the field of a roll that counts its nodes.
+const FieldNodesToReplace = "nodes_to_replace"
+
+const (
+	// AddressVPC is the address of the stack's own VPC.
+	AddressVPC = "network.vpc"
+	// SuffixOnReady follows a cluster's address in that of its on_ready command.
+	SuffixOnReady = ".on_ready"
+)
