@@ -21,7 +21,7 @@ func (a *app) adoptCommand() *cobra.Command {
 	var autoApprove bool
 	var cluster, out, region string
 	cmd := &cobra.Command{
-		Use: "adopt", Short: "Take over the running EKS cluster that the file names, by writing only tags",
+		Use: "adopt", Short: "Take over a running EKS cluster, by writing only tags",
 		Example: "  berth adopt --cluster shop --out shop   # write the file from AWS\n  berth adopt -f shop                     # take the cluster over",
 		GroupID: groupChange, Args: cobra.NoArgs, SuggestFor: []string{"import"},
 		RunE: func(cmd *cobra.Command, _ []string) error {

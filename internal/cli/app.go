@@ -82,6 +82,9 @@ func (a *app) check(problems diag.List) error {
 func (a *app) report(problems diag.List) {
 	printer := a.file.Printer()
 	printer.Color = a.errStyle().Color
+	if a.stderrSize != nil {
+		printer.Columns, _ = a.stderrSize()
+	}
 	printer.Print(a.stderr, problems)
 }
 
@@ -119,17 +122,6 @@ func (a *app) printRedactedJSON(document any) error {
 
 func jsonFlag(cmd *cobra.Command, asJSON *bool) {
 	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")
-}
-
-// completeClusters offers the labels of the file's clusters.
-func (a *app) completeClusters(_ *cobra.Command, args []string, _ string) (labels []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 {
-		file, _ := config.Load(a.inputs)
-		for _, cluster := range file.Clusters {
-			labels = append(labels, cluster.Label)
-		}
-	}
-	return labels, cobra.ShellCompDirectiveNoFileComp
 }
 
 // firstOf returns an optional argument, or "".

@@ -127,6 +127,27 @@ func TestTerraformHabits(t *testing.T) {
 	berth(t, "-chdir="+stackDir(t, minimal), "validate").succeeds("valid")
 }
 
+func TestASlipOnTheCommandLineHasAFix(t *testing.T) {
+	berth(t, "state", "list").fails(`unknown command "state"`, "no state file")
+	berth(t, "aply", "-auto-approve").fails("did you mean berth apply?")
+	berth(t, "fmt", ".").fails("an argument too many", "with -f")
+	berth(t, "release").fails("needs an argument", "berth release ADDRESS")
+	berth(t, "convert", "source").fails("--out DIR")
+	berth(t, "validate", "-f", filepath.Join(stackDir(t, minimal), "berth.hcl")).fails("is a file")
+}
+
+func TestHelpFitsANarrowTerminal(t *testing.T) {
+	help := berth(t, "--help").succeeds().stdout
+	for _, cmd := range newApp("", nil, nil, nil).rootCommand().Commands() {
+		help += berth(t, cmd.Name(), "--help").succeeds().stdout
+	}
+	for line := range strings.SplitSeq(help, "\n") {
+		if len(line) > 80 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
 func TestInit(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "2 My_Shop")
 	berth(t, "init", "-f", dir, "--region", "${nowhere}\"").fails("region")
@@ -135,6 +156,22 @@ func TestInit(t *testing.T) {
 	berth(t, "fmt", "--check", "-f", dir).succeeds()
 	berth(t, "explain", "-f", dir).succeeds(`"my-shop"`, `"1.30"`)
 	berth(t, "init", "-f", dir).fails("already exists")
+}
+
+func TestInitNamesABadFlagBeforeItAsks(t *testing.T) {
+	if r := typing(t, "shop\n", "init", "-f", t.TempDir(), "--nodes", "two").fails("--nodes is not valid"); strings.Contains(r.stderr, "Stack name") {
+		t.Errorf("it asked:\n%s", r.stderr)
+	}
+	berth(t, "init", "-f", filepath.Join(t.TempDir(), "berth.hcl")).fails("looks like a file")
+}
+
+func TestInitTakesTheProfilesRegion(t *testing.T) {
+	t.Setenv("AWS_CONFIG_FILE", write(t, filepath.Join(t.TempDir(), "config"), "[default]\nregion = eu-north-1\n[profile far]\nregion = ap-south-1\n"))
+	for profile, region := range map[string]string{"": "eu-north-1", "far": "ap-south-1", "missing": "us-east-1"} {
+		dir := t.TempDir()
+		berth(t, "init", "-f", dir, "--profile", profile).succeeds()
+		berth(t, "explain", "-f", dir).succeeds(region)
+	}
 }
 
 func TestInitAsksAgainAfterASlip(t *testing.T) {
@@ -182,6 +219,7 @@ func TestGraph(t *testing.T) {
 func TestCompletion(t *testing.T) {
 	berth(t, "completion", "bash").succeeds("__start_berth")
 	berth(t, "__complete", "kubeconfig", "-f", stackDir(t, minimal), "").succeeds("main\n")
+	berth(t, "__complete", "release", "-f", stackDir(t, minimal), "").succeeds("cluster.main.node_group.default\n")
 }
 
 func TestTokenNeedsNoFile(t *testing.T) {

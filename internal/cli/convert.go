@@ -21,11 +21,14 @@ func (a *app) convertCommand() *cobra.Command {
 	var out string
 	cmd := &cobra.Command{
 		Use: "convert SOURCE --out DIR", Short: "Write a file from Terraform or eksctl", GroupID: groupFile, Args: cobra.ExactArgs(1),
-		Long: "Convert reads a Terraform directory that calls terraform-aws-eks or Typhoon, or an\n" +
-			"eksctl ClusterConfig, and writes berth.hcl with what really runs. It lists what it\n" +
-			"did not convert. --var and --var-file set the source's variables.",
+		Long: "Convert reads a Terraform directory that calls terraform-aws-eks or Typhoon, or\n" +
+			"an eksctl ClusterConfig, and writes berth.hcl with what really runs. It lists\n" +
+			"what it did not convert. --var and --var-file set the source's variables.",
 		Example: "  berth convert infra/eks --state prod.tfstate --out stack\n  berth convert cluster.yaml --out stack",
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("out") {
+				return &failure{"convert needs a directory to write to", "add --out DIR"}
+			}
 			options.Source, options.Vars, options.VarFiles, options.Environ = args[0], a.inputs.Vars, a.inputs.VarFiles, a.inputs.Environ
 			result := convert.Convert(options)
 			if !result.Notes.HasErrors() {
@@ -44,7 +47,7 @@ func (a *app) convertCommand() *cobra.Command {
 	flags.StringVar(&options.State, "state", "", "a state `file`, or the output of terraform show -json")
 	flags.StringVar(&options.Workspace, "workspace", "", "the `name` of the Terraform workspace (default: default)")
 	flags.StringVar(&options.Region, "region", "", "the AWS `region`, when the source names none")
-	must(cmd.MarkFlagRequired("out"), cmd.MarkFlagDirname("out"))
+	must(cmd.MarkFlagDirname("out"))
 	return cmd
 }
 

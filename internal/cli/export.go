@@ -24,8 +24,8 @@ func (a *app) exportCommand() *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{
 		Use: "export terraform --out DIR", Short: "Write the running stack as Terraform files", GroupID: groupInspect,
-		Long: "Write what the stack owns as plain AWS provider resources, with import blocks, for Terraform or OpenTofu.\n" +
-			"It changes nothing in AWS, and overwrites no file.",
+		Long: "Write what the stack owns as plain AWS provider resources, with import blocks,\n" +
+			"for Terraform or OpenTofu. It changes nothing in AWS, and overwrites no file.",
 		Example:   "  berth export terraform --out terraform",
 		ValidArgs: []string{"terraform"},
 		RunE: func(cmd *cobra.Command, args []string) error {

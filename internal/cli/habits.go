@@ -1,19 +1,15 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"berth/internal/diag"
 )
 
-// terraformOnly says why Berth lacks a flag that Terraform users may reach for.
-var terraformOnly = map[string]string{
+// terraformFlags says why Berth lacks a flag that Terraform users may reach for.
+var terraformFlags = map[string]string{
 	"target":       "Berth always plans the whole stack; to change one part, edit only that part of the file",
 	"replace":      "Berth replaces nodes when their settings change; --update-images moves them to the newest image",
 	"state":        "there is no state file: Berth reads the account",
@@ -23,6 +19,16 @@ var terraformOnly = map[string]string{
 	"lock-timeout": "Berth does not wait for the lock; run the command again once its holder has finished",
 	"parallelism":  "each step starts as soon as its inputs exist, within AWS's rate limits",
 	"destroy":      "run berth destroy",
+	"recursive":    "a stack is one directory; run berth fmt -f DIR for each",
+	"upgrade":      "there are no providers or modules to fetch: go on with berth plan",
+}
+
+// terraformCommands does the same for commands.
+var terraformCommands = map[string]string{
+	"show":      "berth status and berth output show what runs, and berth plan --json gives a plan to a program",
+	"state":     "there is no state file: berth output lists what runs, a moved block renames, and berth release lets go",
+	"workspace": "a stack is an account, a region and a name: make the name a variable, and keep a --var-file for each",
+	"taint":     terraformFlags["replace"],
 }
 
 // doubleDashes turns Terraform's -auto-approve into --auto-approve. Berth's only
@@ -48,18 +54,4 @@ func doubleDashes(root *cobra.Command, args []string) []string {
 		}
 	}
 	return args
-}
-
-func explainFlagError(cmd *cobra.Command, err error) error {
-	fix := fmt.Sprintf("%s --help lists the flags", cmd.CommandPath())
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		var names []string
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
-		if reason, habit := terraformOnly[unknown.GetSpecifiedName()]; habit {
-			fix = reason
-		} else {
-			fix = diag.DidYouMean("--"+unknown.GetSpecifiedName(), names, fix)
-		}
-	}
-	return &failure{err.Error(), fix}
 }

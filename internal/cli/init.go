@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/spf13/cobra"
@@ -28,7 +29,7 @@ stack {
   region = %s
 }
 
-# With no network block, Berth makes a VPC across three zones with one NAT gateway.
+# With no network block, Berth makes a VPC in three zones with one NAT gateway.
 
 cluster "main" {
   version = %s # raise it to upgrade the control plane, then the nodes
@@ -48,8 +49,9 @@ type question struct {
 	flag, prompt, answer string
 }
 
-func (a *app) initCommand() *cobra.Command {
-	questions := []*question{ // in the order of starterFile
+// starterQuestions are in the order of starterFile.
+func starterQuestions() []*question {
+	return []*question{
 		{"name", "Stack name", ""},
 		{"region", "AWS region", ""},
 		{"kubernetes", "Kubernetes version", "1.35"},
@@ -57,18 +59,29 @@ func (a *app) initCommand() *cobra.Command {
 		{"capacity-type", "Capacity, on_demand or spot", "on_demand"},
 		{"nodes", "Nodes", "2"},
 	}
+}
+
+func (a *app) initCommand() *cobra.Command {
+	questions := starterQuestions()
 	cmd := &cobra.Command{
 		Use: "init", Short: "Write a first berth.hcl", GroupID: groupFile, Args: cobra.NoArgs,
-		Long: "Write a first berth.hcl.\n\nOn a terminal, init asks for each value that no flag gives. Elsewhere it takes the defaults:\n" +
-			"the directory's name, and the region in AWS_REGION or else us-east-1.",
+		Long: "Write a first berth.hcl.\n\nOn a terminal, init asks for each value that no flag gives. Elsewhere it takes\n" +
+			"the defaults: the directory's name, and your AWS region or else us-east-1.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir := cmp.Or(a.inputs.Dir, ".")
 			if names, err := config.Files(dir); err == nil {
 				return &failure{filepath.Join(dir, names[0]) + " already exists", "Berth has no providers or backend to set up: go on with berth plan, or name a new directory with -f"}
 			}
+			if filepath.Ext(dir) == ".hcl" {
+				return &failure{"-f names a directory, and " + dir + " looks like a file", "give the directory to write berth.hcl in"}
+			}
 			name, region := questions[0], questions[1]
 			name.answer = cmp.Or(name.answer, stackNameFor(dir))
-			region.answer = cmp.Or(region.answer, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1")
+			region.answer = cmp.Or(region.answer, a.usualRegion(cmd.Context()))
+			// A bad flag would otherwise be blamed on every answer.
+			if err := a.checkFlags(cmd, questions); err != nil {
+				return err
+			}
 			for _, q := range questions {
 				if a.attended() && !cmd.Flags().Changed(q.flag) {
 					if err := a.askUntilValid(cmd.Context(), q, questions); err != nil {
@@ -85,12 +98,41 @@ func (a *app) initCommand() *cobra.Command {
 	return cmd
 }
 
+const fallbackName, fallbackRegion = "demo", "us-east-1"
+
+// usualRegion is the one that the AWS CLI would use. Init needs no profile, so a broken one is no error.
+func (a *app) usualRegion(ctx context.Context) string {
+	env, _ := awsconfig.NewEnvConfig()
+	profile, _ := awsconfig.LoadSharedConfigProfile(ctx, cmp.Or(a.profile, env.SharedConfigProfile, awsconfig.DefaultSharedConfigProfile),
+		func(files *awsconfig.LoadSharedConfigOptions) {
+			files.ConfigFiles = []string{cmp.Or(env.SharedConfigFile, awsconfig.DefaultSharedConfigFilename())}
+			files.CredentialsFiles = []string{}
+		})
+	return cmp.Or(env.Region, profile.Region, fallbackRegion)
+}
+
+// checkFlags tries each flag beside values that are known to be good, so that an error can name it.
+func (a *app) checkFlags(cmd *cobra.Command, questions []*question) error {
+	for i, q := range questions {
+		if !cmd.Flags().Changed(q.flag) {
+			continue
+		}
+		trial := starterQuestions()
+		trial[0].answer, trial[1].answer, trial[i].answer = fallbackName, fallbackRegion, q.answer
+		if err := a.checkStarter(starter(trial)); err != nil {
+			problem := a.problems(err)[0]
+			return &failure{"--" + q.flag + " is not valid: " + problem.Cause, problem.Fix}
+		}
+	}
+	return nil
+}
+
 var notInName = regexp.MustCompile(`^[^a-z]+|[^a-z0-9]+`)
 
 func stackNameFor(dir string) string {
 	path, _ := filepath.Abs(dir) // with no working directory, the fallback serves
 	name := notInName.ReplaceAllString(strings.ToLower(filepath.Base(path)), "-")
-	return cmp.Or(strings.Trim(name[:min(len(name), 20)], "-"), "demo")
+	return cmp.Or(strings.Trim(name[:min(len(name), 20)], "-"), fallbackName)
 }
 
 // askUntilValid checks each answer as it comes, so that a slip costs only that one.

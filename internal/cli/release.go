@@ -20,10 +20,12 @@ func init() { register((*app).releaseCommand) }
 func (a *app) releaseCommand() *cobra.Command {
 	var autoApprove bool
 	cmd := &cobra.Command{
-		Use: "release ADDRESS", Short: "Give up a cluster, a group, a load balancer or the network, and delete nothing",
+		Use: "release ADDRESS", Short: "Give up part of the stack, and delete nothing",
+		Long:    "Give up a cluster, a group, a load balancer or the network, and delete nothing.",
 		Example: "  berth release cluster.main.worker_group.api",
 		GroupID: groupChange, Args: cobra.ExactArgs(1), SuggestFor: []string{"forget", "disown"},
-		RunE: func(cmd *cobra.Command, args []string) error { return a.release(cmd.Context(), args[0], autoApprove) },
+		ValidArgsFunction: a.completeAddresses,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.release(cmd.Context(), args[0], autoApprove) },
 	}
 	cmd.Flags().BoolVar(&autoApprove, "auto-approve", false, "do not ask")
 	return cmd

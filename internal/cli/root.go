@@ -52,7 +52,7 @@ func (a *app) run(args []string) int {
 	if _, worded := errors.AsType[*failure](err); !worded && ctx.Err() != nil {
 		err = errInterrupted
 	}
-	a.report(a.problems(err))
+	a.report(a.problems(explainUnknownCommand(root, err)))
 	return int(exitFailure)
 }
 
@@ -76,6 +76,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetErr(a.stderr)
 	root.SetVersionTemplate("berth {{.Version}}\n")
 	root.SetFlagErrorFunc(explainFlagError)
+	wrapFlagsInHelp(root)
 
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.inputs.Dir, "dir", "f", "", "read berth.hcl from this `directory`")
@@ -93,7 +94,9 @@ func (a *app) rootCommand() *cobra.Command {
 		&cobra.Group{ID: groupChange, Title: "Change the stack:"},
 		&cobra.Group{ID: groupInspect, Title: "Use the stack:"})
 	for _, build := range commands {
-		root.AddCommand(build(a))
+		cmd := build(a)
+		explainArguments(cmd)
+		root.AddCommand(cmd)
 	}
 	return root
 }
