@@ -5,7 +5,7 @@ set -eu
 
 moto_version=5.1.22
 packages="python=3.12 moto=$moto_version flask flask-cors kubernetes-server=1.34.3 kubernetes-client=1.34.3
-	shellcheck=0.11.0 etcd=3.4.16 golangci-lint=2.12.2 opentofu=1.11.5 terraform-provider-aws=6.46.0"
+	actionlint=1.7.12 shellcheck=0.11.0 etcd=3.4.16 golangci-lint=2.12.2 opentofu=1.11.5 terraform-provider-aws=6.46.0"
 env_dir=$(cd "$(dirname "$0")/.." && pwd)/.tools/env
 
 say() { printf '%s\n' "$*" >&2; }
@@ -90,7 +90,7 @@ fi
 
 missing=
 [ -d "$env_dir/plugins" ] || missing=" terraform-provider-aws"
-for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubectl golangci-lint tofu; do
+for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubectl golangci-lint actionlint tofu; do
 	[ -x "$env_dir/bin/$program" ] || missing="$missing $program"
 done
 if [ -n "$missing" ]; then

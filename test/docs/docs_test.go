@@ -4,6 +4,7 @@ package docs
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -88,5 +89,21 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		if name := strings.TrimPrefix(path, "../../"); name != "README.md" && !strings.Contains(texts["../../README.md"], "("+name+")") {
 			t.Errorf("the README does not list %s", name)
 		}
+	}
+}
+
+func TestTheWorkflowPassesActionlint(t *testing.T) {
+	const tools = "../../.tools/env/bin/"
+	if _, err := os.Stat(tools + "actionlint"); err != nil {
+		t.Skip("actionlint is missing; make tools installs it")
+	}
+	workflow := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(pages(t)["../../docs/pipelines.md"])
+	if workflow == nil {
+		t.Fatal("docs/pipelines.md has no workflow")
+	}
+	lint := exec.CommandContext(t.Context(), tools+"actionlint", "-shellcheck", tools+"shellcheck", "-pyflakes=", "-")
+	lint.Stdin = strings.NewReader(workflow[1])
+	if output, err := lint.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, output)
 	}
 }
