@@ -68,6 +68,12 @@ func TestFunctions(t *testing.T) {
 	}
 }
 
+func TestLongListsAreCheapUntilConverted(t *testing.T) {
+	files := map[string]string{"ranges.json": "[" + strings.Repeat("1,", 50_000) + "2]"}
+	wantX(t, `locals { all = jsondecode(file("ranges.json")) }`+"\n"+`x = [length(local.all), [for n in local.all : n if n > 1], format("%s", "1e99999999")]`,
+		files, Options{}, `[50001,[2],"1e99999999"]`)
+}
+
 func TestSensitivityFollowsValues(t *testing.T) {
 	for expr, want := range map[string]bool{
 		`upper(var.s)`: true, `"a${var.s}"`: true, `join("", [var.s])`: true, `format("%s", var.s)`: true, `replace(var.s, "a", "b")`: true,
@@ -197,6 +203,8 @@ func TestErrorsAndLimits(t *testing.T) {
 		{`x = yamldecode("[&a ` + repeat("x", 10_000) + repeat(", 1, *a", 500) + `]")`, "", "limit of 4 MiB"},
 		{`x = yamldecode("&a [*a, *a]")`, "", "limit of 4 MiB"},
 		{`x = format("%9999999999d", 1)`, "", "steps"},
+		{`x = format("%s %% %d", "a", "1e99999999")`, "", "steps"},
+		{"x = tolist([" + repeat("1,", 50_000) + "])", "", "steps"},
 		{`x = indent(9999999999, "a\nb")`, "", "steps"},
 		{`x = "a${tonumber("1e99999999")}"`, "", "steps"},
 	} {

@@ -150,6 +150,12 @@ func (e *evaluator) conform(v *variable, in *input) cty.Value {
 	if v.optionals != nil && !value.IsNull() {
 		value = v.optionals.Apply(value)
 	}
+	if v.typ != cty.DynamicPseudoType {
+		if e.meter.weighConversion(value); e.meter.spent() {
+			e.meter.blame(in.at)
+			return cty.DynamicVal
+		}
+	}
 	value, err := convert.Convert(markFractions(value), v.typ)
 	if err != nil {
 		cause := fmt.Sprintf("variable %q cannot take the value from %s", v.name, in.origin)
