@@ -61,7 +61,6 @@ func (a *app) rootCommand() *cobra.Command {
 		Use: "berth",
 		Long: "Berth builds and runs Kubernetes clusters on AWS from one short file.\n\n" +
 			"Start with berth init, then berth plan and berth apply.",
-		Version:       a.version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
@@ -74,9 +73,15 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.SetVersionTemplate("berth {{.Version}}\n")
+	version := root.Flags().BoolP("version", "v", false, "version for berth")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *version {
+			return a.print("berth " + a.version + "\n")
+		}
+		return cmd.Help()
+	}
 	root.SetFlagErrorFunc(explainFlagError)
-	wrapFlagsInHelp(root)
+	root.SetUsageFunc(printUsage)
 
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.inputs.Dir, "dir", "f", "", "read berth.hcl from this `directory`")

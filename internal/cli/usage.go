@@ -12,11 +12,6 @@ import (
 	"berth/internal/diag"
 )
 
-// wrapFlagsInHelp keeps the help within a narrow terminal.
-func wrapFlagsInHelp(root *cobra.Command) {
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
-}
-
 // explainArguments words the errors of a command's count of arguments, and
 // keeps a shell from offering files to one that takes none.
 func explainArguments(cmd *cobra.Command) {

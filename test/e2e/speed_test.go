@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"bytes"
+	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -41,5 +43,19 @@ func TestWhatIsWaitedForAndRead(t *testing.T) {
 	calls := mapped(w.account.Calls(), func(call sandbox.Call) string { return call.Service + ":" + call.Action })
 	if len(calls) > 50 || slices.ContainsFunc(calls, func(call string) bool { return hasPrefix(call, "servicequotas:") }) {
 		w.Errorf("an empty plan may make 50 calls, none about quotas, and made these %d: %v", len(calls), sorted(calls))
+	}
+}
+
+// One reachable text/template, or any other call of a method by name, makes the linker
+// keep all of the SDK. go build -ldflags=-dumpdep marks the culprit <ReflectMethod>.
+func TestUnusedCallsAreLeftOutOfTheProgram(t *testing.T) {
+	program, err := os.ReadFile(binary)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for method, wanted := range map[string]bool{"CreateVpc": true, "CreateClientVpnEndpoint": false} {
+		if bytes.Contains(program, []byte("ec2.(*Client)."+method)) != wanted {
+			t.Errorf("the program has EC2's %s: %t", method, !wanted)
+		}
 	}
 }
