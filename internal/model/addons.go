@@ -105,7 +105,7 @@ func (f *features) addAddon(a addon) []resource.Node {
 		return nil
 	}
 	checkConfiguration(&f.Problems, a)
-	if f.live != nil && f.live.Busy == "" && a.live == nil && !foreign && slices.Contains(eks.DefaultAddons, a.Name) {
+	if f.hasBeenUsed() && a.live == nil && !foreign && slices.Contains(eks.DefaultAddons, a.Name) {
 		f.Problems.Warn(a.Block, fmt.Sprintf("the add-on %s takes over the copy that runs in %s, and overwrites any edits made to that", a.Name, c.Address()),
 			fmt.Sprintf("To keep some, write them as configuration in an addon %q block.", a.Name))
 	}
@@ -141,6 +141,13 @@ func (f *features) addAddon(a addon) []resource.Node {
 	}
 	c.ready = append(c.ready, handle)
 	return []resource.Node{handle}
+}
+
+// hasBeenUsed tells a cluster in service from one whose first apply was interrupted.
+func (f *features) hasBeenUsed() bool {
+	return f.live != nil && f.live.Busy == "" && (f.live.Tags.Adopted() || slices.ContainsFunc(f.Live.Objects, func(object *resource.Object) bool {
+		return resource.Within(object.Address, f.c.Address()) && f.asGroup(object) != nil && !object.Unproven
+	}))
 }
 
 // addonVersion picks this round's version, after checking the last round's.

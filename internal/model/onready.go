@@ -31,7 +31,7 @@ func (b *builder) addOnReady(c *cluster) {
 		return nil
 	}
 	c.ready = append(c.ready, b.Graph.Do(resource.Operation{
-		Declaration: resource.Declaration{Address: c.Address() + ".on_ready", At: c.At("on_ready"), After: slices.Clone(c.ready)},
+		Declaration: resource.Declaration{Address: c.Address() + resource.SuffixOnReady, At: c.At("on_ready"), After: slices.Clone(c.ready)},
 		Propose: func(r *resource.Refs) *resource.Proposal {
 			if c.plane.records(r)[tagOnReady] != "" {
 				return nil

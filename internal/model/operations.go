@@ -70,7 +70,7 @@ func (b *builder) proposeRoll(r *resource.Refs, g *group) *resource.Proposal {
 		because, notes = []string{"an earlier apply was interrupted"}, []string{"Returns the group to its own size, with no node cordoned."}
 	}
 	return b.draining(g.cluster, &resource.Proposal{
-		Action: resource.ActionRoll, Noun: "nodes", Fields: compute.NodesToReplace(outdated, because), Notes: notes,
+		Action: resource.ActionRoll, Noun: resource.NounNodes, Fields: compute.NodesToReplace(outdated, because), Notes: notes,
 		Usual: time.Duration(outdated) * usualPerNode,
 		Run:   func(ctx context.Context) error { return b.converge(ctx, g, goal) },
 	})
@@ -110,7 +110,7 @@ func (b *builder) proposeShrink(r *resource.Refs, g *group) *resource.Proposal {
 	d.Int("desired_size", resource.Update, sizes.Desired, kept.size())
 	d.Int("max_size", resource.Update, sizes.Max, sizes.Towards(kept.sizes, false).Max)
 	proposal := &resource.Proposal{
-		Action: resource.ActionUpdate, Noun: "nodes", Fields: d.Fields,
+		Action: resource.ActionUpdate, Noun: resource.NounNodes, Fields: d.Fields,
 		Run: func(ctx context.Context) error {
 			// The size seen earlier may have held EKS's own surge, or the autoscaler's doing.
 			fleet, err := compute.AwaitFleet(ctx, b.AWS, kept.fleet.Name)

@@ -96,7 +96,7 @@ func (b *builder) proposeRetirement(r *resource.Refs, c *cluster, old *liveGroup
 		note = "Before that, its node leaves its load balancers and drains."
 	}
 	proposal := b.draining(c, &resource.Proposal{
-		Action: resource.ActionUpdate, Noun: "drain", Notes: []string{note},
+		Action: resource.ActionUpdate, Noun: resource.NounDrain, Notes: []string{note},
 		Run: func(ctx context.Context) error {
 			if fleet, err := compute.ReadFleet(ctx, b.AWS, old.fleet.Name); fleet == nil || len(fleet.Active())+fleet.Sizes.Desired == 0 {
 				return err

@@ -105,7 +105,7 @@ func (b *builder) inNetwork(address string, tags ...resource.Tags) resource.Decl
 
 func (b *builder) addVPC() {
 	written := b.File.Network
-	live := resource.Find(b.Live, b.Kinds.VPC, "network.vpc")
+	live := resource.Find(b.Live, b.Kinds.VPC, resource.AddressVPC)
 	zones := b.chooseZones(live)
 	if b.Problems.HasErrors() {
 		return

@@ -99,7 +99,7 @@ func distinct(items []string) []string { return slices.Compact(slices.Sorted(sli
 
 // vpcID is empty until the stack's VPC exists.
 func (c *checker) vpcID() string {
-	return cmp.Or(c.File.Network.VPCID, cloud.Value(resource.Find(c.Live, c.Kinds.VPC, "network.vpc")).ID)
+	return cmp.Or(c.File.Network.VPCID, cloud.Value(resource.Find(c.Live, c.Kinds.VPC, resource.AddressVPC)).ID)
 }
 
 // nodes counts instances by how they are paid for.

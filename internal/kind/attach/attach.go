@@ -58,7 +58,7 @@ func Address(group string, classic bool, name string) string {
 
 // Traits implements resource.Kind.
 func (Attachment) Traits() resource.Traits {
-	return resource.Traits{ID: "attachment", Noun: "attachment", Coexists: true}
+	return resource.Traits{ID: "attachment", Noun: resource.NounAttachment, Coexists: true}
 }
 
 // List implements resource.Kind.

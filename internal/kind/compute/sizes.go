@@ -45,7 +45,7 @@ func DiffSizes(d *resource.Differ, want, have Sizes) {
 // NodesToReplace is how a plan says how many nodes a roll replaces, and why.
 func NodesToReplace(count int, because []string) resource.Fields {
 	return resource.Fields{
-		{Name: "nodes_to_replace", After: count, Effect: resource.Update},
+		{Name: resource.FieldNodesToReplace, After: count, Effect: resource.Update},
 		{Name: "because", After: because, Effect: resource.Update},
 	}
 }

@@ -68,7 +68,7 @@ func RulesOf(group string) string { return "rules:" + group }
 
 // Traits implements resource.Kind.
 func (Rule) Traits() resource.Traits {
-	return resource.Traits{ID: "ingress-rule", Noun: "inbound rule", Coexists: true}
+	return resource.Traits{ID: "ingress-rule", Noun: resource.NounInboundRule, Coexists: true}
 }
 
 // Rules splits EC2's permissions into one rule per source.
