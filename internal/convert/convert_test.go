@@ -194,24 +194,34 @@ func TestBadSourcesAreRefused(t *testing.T) {
 		doubling += fmt.Sprintf("  l%d = [local.l%d, local.l%[2]d]\n", i+1, i)
 		aliases += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
+	chain := "locals {\n"
+	for i := range 1001 {
+		chain += fmt.Sprintf("  l%d = local.l%d\n", i, i+1)
+	}
 	for want, source := range map[string]files{
-		"holds no .tf file":             {"README": ""},
-		"makes no cluster":              {"main.tf": eks("13.2.1", "create_eks = false")},
-		"main.tf:1: Unclosed":           {"main.tf": `module "eks" {`},
-		"no release of terraform-aws":   {"main.tf": eks("0.2.0", "")},
-		"asg_max_size must be a whole":  {"main.tf": eks("13.2.1", `worker_groups = [{ asg_max_size = "many" }]`)},
-		"deeper than the limit of 64":   {"main.tf": "locals {\n a = " + strings.Repeat("[", 5000)},
-		"larger than the limit":         {"main.tf": strings.Repeat("#\n", 1<<20)},
-		"deeper than the limit of 16":   {"main.tf": `module "a" { source = "./" }`},
-		"limit of 1000 modules":         {"main.tf": "module \"a\" {\n source = \"x/y/z\"\n count = 1000000\n}"},
-		"limit of 2000000 steps":        {"main.tf": doubling + "}\n" + eks("20.8.0", "tags = local.l40")},
-		"or 1000 groups":                {"main.tf": eks("20.8.0", `eks_managed_node_groups = { for i in range(1001) : "g${i}" => {} }`)},
-		"limit of 50000 values":         {"c.yaml": aliases},
-		"c.yaml:1: nesting is deeper":   {"c.yaml": "a: &a [*a]"},
-		"c.yaml:2: a is already set":    {"c.yaml": "a: 1\na: 2"},
-		"c.yaml:2: this is not valid":   {"c.yaml": "a:\n\tb: 1"},
-		"holds no eksctl ClusterConfig": {"c.yaml": "kind: Deployment"},
-		"--region says eu-west-1":       {"c.yaml": "kind: ClusterConfig\nmetadata: {name: a, region: us-east-1}"},
+		"holds no .tf file":                               {"README": ""},
+		"makes no cluster":                                {"main.tf": eks("13.2.1", "create_eks = false")},
+		"main.tf:1: Unclosed":                             {"main.tf": `module "eks" {`},
+		"no release of terraform-aws":                     {"main.tf": eks("0.2.0", "")},
+		"asg_max_size must be a whole":                    {"main.tf": eks("13.2.1", `worker_groups = [{ asg_max_size = "many" }]`)},
+		"deeper than the limit of 64":                     {"main.tf": "locals {\n a = " + strings.Repeat("[", 5000)},
+		"larger than the limit":                           {"main.tf": strings.Repeat("#\n", 1<<20)},
+		"deeper than the limit of 16":                     {"main.tf": `module "a" { source = "./" }`},
+		"limit of 1000 modules":                           {"main.tf": "module \"a\" {\n source = \"x/y/z\"\n count = 1000000\n}"},
+		"limit of 2000000 steps":                          {"main.tf": doubling + "}\n" + eks("20.8.0", "tags = local.l40")},
+		"or 1000 groups":                                  {"main.tf": eks("20.8.0", `eks_managed_node_groups = { for i in range(1001) : "g${i}" => {} }`)},
+		"limit of 50000 values":                           {"c.yaml": aliases},
+		"c.yaml:1: there is more than the limit of 4 MiB": {"c.yaml": "a: &a " + strings.Repeat("x", 1<<18) + "\nb: [" + strings.Repeat("*a,", 20) + "]"},
+		"main.tf:1: there is more than the limit of 4 MiB": {"main.tf": eks("20.8.0", `eks_managed_node_groups = { for i in range(500) : "g${i}" => {} }
+			eks_managed_node_group_defaults = { pre_bootstrap_user_data = format("%9000s", "x") }`)},
+		"addons has more than the limit of 2000": {"c.yaml": "kind: ClusterConfig\nmetadata: {name: a}\naddons: [" + strings.Repeat("{},", 2001) + "]"},
+		"1000 values each refer to the next":     {"main.tf": chain + "}\n" + eks("20.8.0", "vpc_id = local.l0")},
+		"main.tf:1: evaluation takes more":       {"main.tf": "module \"a\" {\n source = \"./m\"\n count = 900\n}", "m/main.tf": chain + "}"},
+		"c.yaml:1: nesting is deeper":            {"c.yaml": "a: &a [*a]"},
+		"c.yaml:2: a is already set":             {"c.yaml": "a: 1\na: 2"},
+		"c.yaml:2: this is not valid":            {"c.yaml": "a:\n\tb: 1"},
+		"holds no eksctl ClusterConfig":          {"c.yaml": "kind: Deployment"},
+		"--region says eu-west-1":                {"c.yaml": "kind: ClusterConfig\nmetadata: {name: a, region: us-east-1}"},
 	} {
 		if result := source.convert(t, Options{}); !result.Notes.HasErrors() || len(result.Stacks) > 0 || !strings.Contains(fmt.Sprint(result.Notes), want) {
 			t.Errorf("want an error with %q, got %v", want, result.Notes)

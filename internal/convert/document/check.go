@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"berth/internal/config"
+	"berth/internal/config/lang"
 	"berth/internal/diag"
 )
 
@@ -27,6 +28,10 @@ func (f *File) Check() (diag.List, error) {
 	var notes diag.List
 	for round := 1; ; round++ {
 		t := newTree(f)
+		if t.root.size() > lang.MaxFileSize {
+			notes.Error(hcl.Range{}, fmt.Sprintf("with each group written in full, the file is larger than the limit of %d MiB", lang.MaxFileSize>>20), "convert a part of the source")
+			return notes, nil
+		}
 		text := t.print("")
 		problems, err := load(text)
 		if err != nil {
@@ -54,6 +59,21 @@ func (f *File) Check() (diag.List, error) {
 			return append(notes, remaining...), nil
 		}
 	}
+}
+
+// size is at most the length of the block's text.
+func (b *block) size() int {
+	size := len(b.kind) + len(b.Label)
+	for _, a := range b.attributes {
+		size += len(a.text)
+		for key, value := range a.entries {
+			size += len(key) + len(value)
+		}
+	}
+	for _, nested := range b.blocks {
+		size += nested.size()
+	}
+	return size
 }
 
 func load(text []byte) (diag.List, error) {
@@ -96,10 +116,9 @@ func (b *block) locate(body *hclsyntax.Body, at hcl.Range) place {
 		}
 		found.attribute = b.attribute(name)
 		if object, ok := written.Expr.(*hclsyntax.ObjectConsExpr); ok {
-			for i, key := range sortedKeys(found.attribute.entries) {
-				if item := object.Items[i]; hcl.RangeBetween(item.KeyExpr.Range(), item.ValueExpr.Range()).ContainsOffset(at.Start.Byte) {
-					found.key = &key
-				}
+			if i := slices.IndexFunc(object.Items, func(item hclsyntax.ObjectConsItem) bool { return at.Start.Byte < item.ValueExpr.Range().End.Byte }); i >= 0 &&
+				at.Start.Byte >= object.Items[i].KeyExpr.Range().Start.Byte {
+				found.key = &found.attribute.keys[i]
 			}
 		}
 	}
@@ -132,9 +151,11 @@ func (p place) remove() string {
 		p.block.remove()
 		return name
 	case p.key != nil:
-		m := Merge(p.attribute.field.Interface().(Map)) // a copy, because groups may share the map
+		m := p.attribute.field.Addr().Interface().(*Map)
+		if len(m.Entries) == len(p.attribute.keys) {
+			*m = Merge(*m) // a copy, because groups may share the map
+		}
 		delete(m.Entries, *p.key)
-		*p.attribute.field.Addr().Interface().(*Map) = m
 		return fmt.Sprintf("%s in the %s of %s", quote(*p.key), p.attribute.name, name)
 	}
 	p.attribute.field.SetZero()

@@ -26,6 +26,7 @@ type attribute struct {
 	at      hcl.Range
 	text    string            // for a map, its unknown part
 	entries map[string]string // for a map
+	keys    []string          // of its entries before any is lifted, in order
 	field   reflect.Value
 }
 
@@ -64,13 +65,13 @@ func (s Setting[T]) fill(a *attribute, variable namer) {
 }
 
 func (m Map) fill(a *attribute, variable namer) {
-	a.at, a.entries = m.At, map[string]string{}
+	a.at, a.entries, a.keys = m.At, map[string]string{}, sortedKeys(m.Entries)
 	var unknown []string
 	for _, part := range m.Unknown {
 		unknown = append(unknown, variable(part, "", "map(string)"))
 	}
 	a.text = strings.Join(unknown, ", ")
-	for _, key := range sortedKeys(m.Entries) {
+	for _, key := range a.keys {
 		if entry := m.Entries[key]; entry.Unknown != nil {
 			a.entries[key] = variable(entry.Unknown, "_"+key, "string")
 		} else {

@@ -143,11 +143,13 @@ func (c *converter) template(g *document.Group, n *input.Node) {
 	g.SecurityGroupIDs, g.MaxPods = n.Get("securityGroups", "attachIDs").List(), n.Get("maxPodsPerNode").Positive()
 	c.ssh(g, n.Get("ssh"))
 
-	var script document.Text
-	for _, command := range entries(n.Get("preBootstrapCommands")) {
-		script = document.With(command.Text(), script.Value+strings.TrimSuffix(command.Text().Value, "\n")+"\n")
+	if commands := entries(n.Get("preBootstrapCommands")); len(commands) > 0 {
+		var script strings.Builder
+		for _, command := range commands {
+			script.WriteString(strings.TrimSuffix(command.Text().Value, "\n") + "\n")
+		}
+		g.PreUserdata = input.Guard(document.With(commands[0].Text(), script.String()))
 	}
-	g.PreUserdata = input.Guard(script)
 	if settings := n.Get("bottlerocket", "settings"); settings != nil {
 		g.BottlerocketSettings = input.Guard(settings.TOML())
 	}

@@ -38,6 +38,9 @@ func Convert(call *terraform.Call) *document.File {
 			return nil
 		}
 	}
+	if !call.AllowText(inheritedSize(c.inputs)) {
+		return nil
+	}
 	c.cluster = &document.Cluster{Header: document.Header{At: call.At}}
 	c.file = &document.File{Stack: document.Stack{Region: call.Region, Tags: call.Tags}, Clusters: []*document.Cluster{c.cluster}}
 	c.controlPlane()

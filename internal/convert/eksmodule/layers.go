@@ -1,6 +1,7 @@
 package eksmodule
 
 import (
+	"regexp"
 	"slices"
 
 	"berth/internal/convert/input"
@@ -11,6 +12,24 @@ type layers struct {
 	own, defaults *input.Node
 	keys          keyTable
 	release       release
+}
+
+var (
+	groupInputs     = regexp.MustCompile(`^worker_groups|node_groups$|^fargate_profiles$`)
+	inheritedInputs = regexp.MustCompile(`_defaults$|subnet|security_group_id|^workers_additional_policies$`)
+)
+
+// inheritedSize is the text that a call's groups would get from outside their own entries.
+func inheritedSize(inputs *input.Node) int {
+	groups, size := 0, 0
+	for _, given := range inputs.Children {
+		if groupInputs.MatchString(given.Key) {
+			groups += given.Entries()
+		} else if inheritedInputs.MatchString(given.Key) {
+			size += given.Size()
+		}
+	}
+	return groups * size
 }
 
 // layers also reports each of the group's own keys that the release ignores.
@@ -56,8 +75,12 @@ func (c *converter) noteIdleDefaults(names ...string) {
 		if defaults.Get(""); defaults == nil {
 			continue
 		}
+		own := map[*input.Node]bool{}
+		for _, child := range defaults.Children {
+			own[child] = true
+		}
 		for unread := range defaults.Unread() {
-			if defaults.Peek(unread.Key) == unread && !slices.ContainsFunc(c.readers[defaults], func(l layers) bool { return l.reads(unread.Key) }) {
+			if own[unread] && !slices.ContainsFunc(c.readers[defaults], func(l layers) bool { return l.reads(unread.Key) }) {
 				unread.Note("has no effect: in terraform-aws-eks "+c.release.String()+", none of these groups reads it", "the file has what really runs; set it there if you still want it")
 			}
 		}

@@ -17,6 +17,8 @@ type release int
 
 const newest release = 2119
 
+const maxConstraint = 200 // bytes
+
 func (r release) String() string { return fmt.Sprintf("v%d.%d", r/100, r%100) }
 
 // lastMinor is indexed by major version.
@@ -66,6 +68,9 @@ func chooseRelease(call *terraform.Call, inputs *input.Node) (chosen release, fi
 	if ref := sourceRef.FindStringSubmatch(call.Source); ref != nil {
 		wanted = ref[1]
 	}
+	if len(wanted) > maxConstraint {
+		wanted = wanted[:maxConstraint] + "…" // which is refused below
+	}
 	constraint, err := goversion.NewConstraint(wanted)
 	if wanted != "" && err != nil {
 		inputs.Notes.Error(call.At, fmt.Sprintf("%q is not a version constraint", wanted), `write it like "~> 20.8"`)
@@ -74,6 +79,10 @@ func chooseRelease(call *terraform.Call, inputs *input.Node) (chosen release, fi
 	allows := func(r release, patch int) bool {
 		return constraint.Check(goversion.Must(goversion.NewVersion(fmt.Sprintf("%d.%d.%d", r/100, r%100, patch))))
 	}
+	telling := slices.DeleteFunc(slices.Clone(inputs.Children), func(given *input.Node) bool {
+		_, ever := moduleInputs.has(newest, given.Key)
+		return !ever
+	})
 	var fitting []release
 	fewest := len(inputs.Children)
 	for major := len(lastMinor) - 1; major > 0; major-- {
@@ -82,8 +91,8 @@ func chooseRelease(call *terraform.Call, inputs *input.Node) (chosen release, fi
 				continue
 			}
 			misfits := 0
-			for _, given := range inputs.Children {
-				if now, ever := moduleInputs.has(r, given.Key); ever && !now {
+			for _, given := range telling {
+				if now, _ := moduleInputs.has(r, given.Key); !now {
 					misfits++
 				}
 			}

@@ -9,10 +9,16 @@ import (
 	"berth/internal/convert/document"
 )
 
+const maxUserData = 16 << 10
+
 // Flags splits a command line into flags, each as --name=value. The value of
 // the flag named holder is itself flags.
 func (n *Node) Flags(holder string) []string {
 	text := n.Text()
+	if len(text.Value) > maxUserData {
+		n.Note("is not converted, because it is longer than the user data that EC2 takes", "set labels, taints and kubelet_extra_args by hand")
+		return nil
+	}
 	words, err := shlex.Split(strings.ReplaceAll(text.Value, "\\\n", " "))
 	if text.Unknown != nil {
 		n.Note("is not converted, because it cannot be known: "+text.Unknown.Description, "give --state or --var, or set labels, taints and kubelet_extra_args by hand")

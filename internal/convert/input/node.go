@@ -16,8 +16,21 @@ import (
 	"berth/internal/diag"
 )
 
-// MaxValues bounds what a source says, once aliases and loops are expanded.
-const MaxValues = 50_000
+// Limits on what a source says, once aliases and loops are expanded.
+const (
+	MaxValues = 50_000
+	MaxText   = 4 << 20 // bytes, with defaults counted once for each group
+	// MaxEntries bounds a list or a map whose entries are converted one by one.
+	MaxEntries = 2000
+
+	// Every value holds its path, so a long key is not repeated in full.
+	maxKeyInPath, maxPath = 320, 1000
+	// valueSize stands for the quotes and the spaces around a value.
+	valueSize = 16
+)
+
+// TooMuchText is the cause to give past MaxText.
+var TooMuchText = fmt.Sprintf("there is more than the limit of %d MiB of text, once aliases, loops and defaults are expanded", MaxText>>20)
 
 // Kind is the shape of a Node.
 type Kind int
@@ -51,13 +64,37 @@ type Node struct {
 
 // Add appends a child, of a List when the key is empty.
 func (n *Node) Add(key string, at hcl.Range) *Node {
-	path := strings.TrimPrefix(n.Path+"."+key, ".")
-	if n.Kind == List {
-		path = fmt.Sprintf("%s[%d]", n.Path, len(n.Children))
+	path := n.Path
+	switch {
+	case len(path) > maxPath:
+	case n.Kind == List:
+		path = fmt.Sprintf("%s[%d]", path, len(n.Children))
+	default:
+		path = strings.TrimPrefix(fmt.Sprintf("%s.%.*s", path, maxKeyInPath, key), ".")
 	}
 	child := &Node{Key: key, Path: path, At: at, Notes: n.Notes}
 	n.Children = append(n.Children, child)
 	return child
+}
+
+// Size is roughly how many bytes it takes to write.
+func (n *Node) Size() int {
+	size := valueSize + len(n.Key) + len(n.Scalar)
+	for _, child := range n.Children {
+		size += child.Size()
+	}
+	return size
+}
+
+// Entries counts what Each would give, without reading it.
+func (n *Node) Entries() int {
+	count := len(n.Children)
+	for _, child := range n.Children {
+		if n.Kind == List && child.Kind == List {
+			count += child.Entries() - 1
+		}
+	}
+	return count
 }
 
 // Peek finds a key, even a null one, without counting it as read.
@@ -116,6 +153,10 @@ func (n *Node) Each() []*Node {
 		} else if child.Kind != Null {
 			children = append(children, child)
 		}
+	}
+	if len(children) > MaxEntries {
+		n.Notes.Error(n.At, fmt.Sprintf("%s has more than the limit of %d entries", n.Path, MaxEntries), "convert a part of it")
+		return nil
 	}
 	return children
 }

@@ -19,6 +19,7 @@ import (
 type yamlReader struct {
 	name    string
 	values  int
+	text    int // bytes
 	problem *diag.Diagnostic
 }
 
@@ -67,6 +68,9 @@ func (r *yamlReader) enter(syntax *yaml.Node, depth int) (*yaml.Node, bool) {
 	}
 	if syntax.Kind == yaml.AliasNode {
 		syntax = syntax.Alias
+	}
+	if r.text += len(syntax.Value); r.text > MaxText {
+		r.fail(syntax.Line, TooMuchText, "repeat this value less often")
 	}
 	return syntax, r.problem == nil
 }

@@ -66,6 +66,9 @@ func (m *module) instances(call *block) *instances {
 	}
 	all := &instances{shape: func([]cty.Value) cty.Value { return cty.DynamicVal }}
 	m.calls[call] = all // which a cycle finds empty
+	if m.modules > MaxModules {
+		return all
+	}
 	source := scope{module: m}.text(call.attributes["source"])
 	var dir *directory
 	if strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") || source == ".." || source == "." {
@@ -85,6 +88,9 @@ func (m *module) instances(call *block) *instances {
 			if m.modules == MaxModules+1 {
 				m.notes.Error(call.at, fmt.Sprintf("there are more than the limit of %d modules", MaxModules), "convert a part of the directory")
 			}
+			return all
+		}
+		if dir != nil && !m.spend(stepsPerBlock*len(dir.blocks), call.at) {
 			return all
 		}
 		child := m.newModule(m, dir)
@@ -154,8 +160,12 @@ func (m *module) repeats(b *block) (repeats []repeat, shape func([]cty.Value) ct
 func (m *module) once(key string, evaluate func(*block) cty.Value) cty.Value {
 	if _, started := m.values[key]; !started {
 		m.values[key] = cty.DynamicVal
-		if b := m.dir.blocks[key]; b != nil {
+		if b := m.dir.blocks[key]; b != nil && m.chain < MaxChain {
+			m.chain++
 			m.values[key] = evaluate(b)
+			m.chain--
+		} else if b != nil {
+			m.notes.Error(b.at, fmt.Sprintf("more than the limit of %d values each refer to the next", MaxChain), "write some of them out")
 		}
 	}
 	return m.values[key]
@@ -181,14 +191,21 @@ func (m *module) outputs(name string, wanted map[string]bool) cty.Value {
 	all := m.instances(call)
 	values := make([]cty.Value, len(all.modules))
 	for i, child := range all.modules {
+		if !m.spend(stepsPerOutput*len(wanted), call.at) {
+			return cty.DynamicVal
+		}
 		if child.dir == nil || len(child.dir.blocks) == 0 {
 			values[i] = child.recordedOutputs(wanted)
 			continue
 		}
 		outputs := map[string]cty.Value{}
-		for key, b := range child.dir.blocks {
-			if b.kind == "output" && (wanted[b.name] || wanted[""]) {
-				outputs[b.name] = child.named(key)
+		names := sortedKeys(wanted)
+		if wanted[""] && m.spend(stepsPerOutput*len(child.dir.outputs), call.at) {
+			names = child.dir.outputs
+		}
+		for _, name := range names {
+			if child.dir.blocks["output."+name] != nil {
+				outputs[name] = child.named("output." + name)
 			}
 		}
 		values[i] = cty.ObjectVal(outputs)

@@ -20,8 +20,9 @@ import (
 
 // directory is the text of one module.
 type directory struct {
-	path   string            // from the root module
-	blocks map[string]*block // by kind and name: variable.x, local.x, resource.type.x
+	path    string            // from the root module
+	blocks  map[string]*block // by kind and name: variable.x, local.x, resource.type.x
+	outputs []string          // their names
 }
 
 // block is a top-level block, or one local with its value as "value".
@@ -109,7 +110,9 @@ func (e *evaluator) declare(dir *directory, syntax *hclsyntax.Block, override bo
 		key := b.kind + "." + b.name
 		switch first := dir.blocks[key]; {
 		case first == nil:
-			dir.blocks[key] = b
+			if dir.blocks[key] = b; b.kind == "output" {
+				dir.outputs = append(dir.outputs, b.name)
+			}
 		case override || b.kind == "provider":
 			maps.Copy(first.attributes, b.attributes)
 		default:

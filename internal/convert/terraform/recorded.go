@@ -15,8 +15,8 @@ import (
 	"berth/internal/diag"
 )
 
-func toValue(decoded any, depth int) cty.Value {
-	if depth > lang.MaxNesting {
+func (s *state) toValue(decoded any, depth int) cty.Value {
+	if depth > lang.MaxNesting || !s.budget.spend(stepsPerStateValue, hcl.Range{Filename: s.name}) {
 		return cty.DynamicVal
 	}
 	switch decoded := decoded.(type) {
@@ -33,13 +33,13 @@ func toValue(decoded any, depth int) cty.Value {
 	case []any:
 		elements := make([]cty.Value, len(decoded))
 		for i, element := range decoded {
-			elements[i] = toValue(element, depth+1)
+			elements[i] = s.toValue(element, depth+1)
 		}
 		return cty.TupleVal(elements)
 	case object:
 		attributes := map[string]cty.Value{}
 		for key, value := range decoded {
-			if attributes[key] = toValue(value, depth+1); depth > 0 && secretName.MatchString(key) && attributes[key].Type() == cty.String {
+			if attributes[key] = s.toValue(value, depth+1); depth > 0 && secretName.MatchString(key) && attributes[key].Type() == cty.String {
 				attributes[key] = secret // as among the outputs of a remote state
 			}
 		}
@@ -56,9 +56,9 @@ func (s *state) value(address string) cty.Value {
 	byKey := map[string]cty.Value{}
 	for _, each := range s.resources[address] {
 		if each.key == nil {
-			return toValue(each.attributes, 0)
+			return s.toValue(each.attributes, 0)
 		}
-		byKey[fmt.Sprint(each.key)] = toValue(each.attributes, 0)
+		byKey[fmt.Sprint(each.key)] = s.toValue(each.attributes, 0)
 	}
 	if _, byName := s.resources[address][0].key.(string); byName {
 		return cty.ObjectVal(byKey)
@@ -88,7 +88,7 @@ func (m *module) recordedOutputs(wanted map[string]bool) cty.Value {
 	for name := range wanted {
 		outputs[name] = cty.DynamicVal
 		if recorded, ok := m.state.outputs[m.address][name]; ok {
-			outputs[name] = toValue(recorded, 0)
+			outputs[name] = m.state.toValue(recorded, 0)
 		} else if resources := m.state.value(m.prefix() + vpcOutputs[name]); resources.IsKnown() && strings.Contains(m.source, "vpc") {
 			ids, problems := idsOf.Value(&hcl.EvalContext{Variables: map[string]cty.Value{"resources": resources}})
 			if name == "vpc_id" && !problems.HasErrors() {
@@ -118,7 +118,7 @@ func (c *Call) Recorded(address, key string) *input.Node {
 		if each.key == nil && key == "0" || fmt.Sprint(each.key) == key {
 			// Providers differ, so a value of another shape is not the user's mistake.
 			n := &input.Node{At: hcl.Range{Filename: s.name}, Notes: new(diag.List)}
-			fillRecorded(n, toValue(each.attributes, 0))
+			fillRecorded(n, s.toValue(each.attributes, 0))
 			return n
 		}
 	}

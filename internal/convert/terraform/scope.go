@@ -44,6 +44,7 @@ func (s scope) context(expr hcl.Expression) *hcl.EvalContext {
 	}
 	data, outputs := map[string]map[string]cty.Value{}, map[string]map[string]bool{}
 	for _, reference := range expr.Variables() {
+		s.spend(1, reference.SourceRange())
 		switch root, name := reference.RootName(), step(reference, 1); root {
 		case "var":
 			put(roots, root, name, s.variable(name))
@@ -92,6 +93,9 @@ func (s scope) context(expr hcl.Expression) *hcl.EvalContext {
 
 // value evaluates an expression. Whatever fails is unknown, with a warning.
 func (s scope) value(expr hclsyntax.Expression) cty.Value {
+	if _, spent := s.outOfSteps(); spent {
+		return cty.DynamicVal
+	}
 	value, problems := s.kit.Value(expr, s.context(expr))
 	for _, problem := range problems {
 		if problem.Subject != nil {

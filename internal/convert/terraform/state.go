@@ -20,6 +20,7 @@ import (
 // state is what Terraform recorded. A nil state knows nothing.
 type state struct {
 	name      string
+	budget    *budget
 	resources map[string][]instance // by address, without the last index
 	outputs   map[string]object     // by module; only 0.11 kept those of child modules
 }
@@ -81,7 +82,7 @@ func (e *evaluator) readState() {
 	if e.State == "" {
 		return
 	}
-	e.state = &state{name: e.State, resources: map[string][]instance{}, outputs: map[string]object{}}
+	e.state = &state{name: e.State, budget: &e.budget, resources: map[string][]instance{}, outputs: map[string]object{}}
 	if err := e.state.read(); err != nil {
 		e.notes.Error(hcl.Range{Filename: e.State}, "cannot read the state: "+err.Error(), "give what terraform state pull or terraform show -json prints, saved as UTF-8")
 	}
@@ -98,6 +99,10 @@ func (s *state) read() error {
 		return err
 	} else if len(data) > MaxStateSize {
 		return fmt.Errorf("it is larger than the limit of %d MiB", MaxStateSize>>20)
+	}
+	// A decoded value takes far more memory than its text.
+	if bytes.Count(data, []byte(","))+bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > MaxStateValues {
+		return fmt.Errorf("it holds more than the limit of %d values", MaxStateValues)
 	}
 	var recorded stateFile
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))

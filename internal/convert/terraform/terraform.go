@@ -5,7 +5,6 @@ package terraform
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,13 +17,6 @@ import (
 	"berth/internal/convert/document"
 	"berth/internal/convert/input"
 	"berth/internal/diag"
-)
-
-// Limits, beyond those of package lang.
-const (
-	MaxModuleDepth = 16
-	MaxModules     = 1000     // once count and for_each are expanded
-	MaxStateSize   = 64 << 20 // bytes
 )
 
 // Options says what to evaluate.
@@ -73,6 +65,7 @@ type Resource struct {
 
 type evaluator struct {
 	Options
+	budget
 	kit       lang.Kit
 	functions map[string]function.Function
 	notes     *diag.List
@@ -81,9 +74,12 @@ type evaluator struct {
 	trail     trail
 	state     *state
 	installed map[string]string // versions, by module path
+	summaries map[hcl.Range]summary
 
 	// How many have been made so far.
-	modules, scopes, described int
+	modules, scopes, described, textSize int
+	// chain is how many blocks are being evaluated, one inside the other.
+	chain int
 }
 
 // Load finds the calls of a directory. It adds to notes, now and whenever a
@@ -92,7 +88,7 @@ func Load(options Options, notes *diag.List) *Configuration {
 	options.Workspace = cmp.Or(options.Workspace, "default")
 	e := &evaluator{
 		Options: options, kit: lang.NewKit(options.Dir), notes: notes,
-		sources: map[string][]byte{}, dirs: map[string]*directory{}, trail: trail{},
+		sources: map[string][]byte{}, dirs: map[string]*directory{}, trail: trail{}, summaries: map[hcl.Range]summary{},
 	}
 	e.functions = e.kit.Functions()
 	maps.Copy(e.functions, terraformFunctions)
@@ -109,13 +105,6 @@ func Load(options Options, notes *diag.List) *Configuration {
 		return nil
 	}
 	return c
-}
-
-// Finish reports an evaluation that ran out of steps. Call it after the last Inputs.
-func (c *Configuration) Finish() {
-	if at, spent := c.e.kit.Spent(); spent {
-		c.e.notes.Error(at, fmt.Sprintf("evaluation takes more than the limit of %d steps", lang.MaxWork), "build smaller values, or nest fewer loops")
-	}
 }
 
 func (c *Configuration) collect(m *module) {

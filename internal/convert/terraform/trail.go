@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -155,6 +156,9 @@ func (e *evaluator) fill(n *input.Node, marked cty.Value, from origin, exact boo
 		return
 	}
 	value, _ := marked.Unmark()
+	if !e.allowText(len(n.Key)+len(scalarText(value)), n.At) {
+		return
+	}
 	if !value.IsWhollyKnown() {
 		if n.Origin = e.unknown(from, lang.IsSensitive(marked)); !exact {
 			n.Origin.Description = n.Path + " in " + n.Origin.Description
@@ -202,22 +206,39 @@ func (e *evaluator) unknown(from origin, sensitive bool) *document.Unknown {
 		}
 		expr, s = next, nextScope
 	}
-	text := []rune(spaces.ReplaceAllString(e.sourceText(expr.Range()), " "))
-	unknown := &document.Unknown{Description: string(text), Sensitive: sensitive}
-	if len(text) > maxDescription || input.Guard(document.Of(unknown.Description)).Unknown != nil {
-		unknown.Description = "the expression at " + diag.Place(expr.Range())
-	}
-	if s != nil {
+	about := e.summarise(expr, s)
+	unknown := &document.Unknown{Description: about.text, Sensitive: sensitive}
+	if about.varies {
+		unknown.Scope = e.newScope()
+	} else if s != nil {
 		unknown.Scope = s.address
 	}
-	// One text has several values when it reads each, count or a loop's variable.
-	if slices.ContainsFunc(expr.Variables(), func(reference hcl.Traversal) bool {
+	return unknown
+}
+
+// summary is what an expression's text says of its value.
+type summary struct {
+	text string
+	// varies means that it reads each, count or a loop's variable, and so has several values.
+	varies bool
+}
+
+// summarise reads each expression once, since a long list may be the origin of all its elements.
+func (e *evaluator) summarise(expr hcl.Expression, s *scope) summary {
+	about, done := e.summaries[expr.Range()]
+	if done {
+		return about
+	}
+	about.text = spaces.ReplaceAllString(e.sourceText(expr.Range()), " ")
+	if utf8.RuneCountInString(about.text) > maxDescription || input.Guard(document.Of(about.text)).Unknown != nil {
+		about.text = "the expression at " + diag.Place(expr.Range())
+	}
+	about.varies = slices.ContainsFunc(expr.Variables(), func(reference hcl.Traversal) bool {
 		root := reference.RootName()
 		return !slices.Contains(builtIn, root) && (s == nil || s.dir.blocks["resource."+root+"."+step(reference, 1)] == nil) && !strings.HasPrefix(root, "aws_")
-	}) {
-		unknown.Scope = e.newScope()
-	}
-	return unknown
+	})
+	e.summaries[expr.Range()] = about
+	return about
 }
 
 // newScope keeps an unknown value from sharing its variable.
