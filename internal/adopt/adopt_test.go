@@ -2,15 +2,20 @@ package adopt
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/hashicorp/hcl/v2"
 
 	"berth/internal/config"
 	"berth/internal/diag"
+	"berth/internal/kind/compute"
+	"berth/internal/kind/eks"
 	"berth/internal/resource"
 	"berth/internal/userdata"
 )
@@ -28,6 +33,8 @@ func TestMatch(t *testing.T) {
 		{kind: config.WorkerGroup, live: "eksctl-mill-nodegroup-web-NodeGroup-1A2B", matched: "eksctl-mill-nodegroup-web-NodeGroup-1A2B"},
 		{kind: config.NodeGroup, live: "mill-web-brave-otter", matched: "mill-web-brave-otter"},
 		{kind: config.WorkerGroup, name: "front", live: "front-" + stamp + " mill-web", matched: "front-" + stamp},
+		{kind: config.WorkerGroup, live: "mill-web" + stamp + " mill-web2" + stamp, matched: "mill-web" + stamp},
+		{kind: config.WorkerGroup, live: "mill-web-2" + stamp, complaint: "also has"},
 		{kind: config.WorkerGroup, live: "mill-web-2", complaint: "also has mill-web-2"},
 		{kind: config.WorkerGroup, live: "mill-web-brave-otter", complaint: "also has"},
 		{kind: config.WorkerGroup, live: "web-" + stamp + " mill-web" + stamp, complaint: "could be any of"},
@@ -133,6 +140,58 @@ func TestOnlyForServices(t *testing.T) {
 	} {
 		if got := onlyForServices(`{"Statement":[{"Principal":` + principal + `}]}`); got != want {
 			t.Errorf("%s: %t", principal, got)
+		}
+	}
+}
+
+func TestJoins(t *testing.T) {
+	const ours, theirs = clusterTagPrefix + "mill", clusterTagPrefix + "mill-2"
+	for name, c := range map[string]struct {
+		tags     resource.Tags
+		userData string
+		want     bool
+	}{
+		"tagged":                   {tags: resource.Tags{ours: "owned"}, want: true},
+		"named in its user data":   {userData: "bootstrap.sh 'mill' --x", want: true},
+		"shared, and a node":       {tags: resource.Tags{ours: "shared"}, userData: "name: mill", want: true},
+		"shared, and a bastion":    {tags: resource.Tags{ours: "shared"}, userData: "yum update"},
+		"of a longer name":         {userData: "bootstrap.sh mill-2"},
+		"tagged for another":       {tags: resource.Tags{theirs: "owned"}, userData: "--node-labels=app=mill"},
+		"tagged for both, by copy": {tags: resource.Tags{ours: "owned", theirs: "owned"}, userData: "bootstrap.sh mill-2"},
+	} {
+		r := &Running{Meta: resource.Meta{Tags: c.tags}, Launch: Launch{Node: compute.NodeSpec{UserData: c.userData}}}
+		if got := r.joins("mill"); got != c.want {
+			t.Errorf("%s: %t", name, got)
+		}
+	}
+}
+
+func TestMadeApart(t *testing.T) {
+	madeBy := func(stack string) resource.Tags { return resource.Tags{cloudFormationTag: stack} }
+	takeover := &Takeover{
+		Live:   eks.LiveCluster{Meta: resource.Meta{Name: "mill", Tags: madeBy("control")}},
+		Groups: []*Claim{{Group: &Running{Meta: resource.Meta{Tags: madeBy("workers")}}}},
+	}
+	for stack, want := range map[string]string{
+		"": "", "control": "", "workers": "", "eksctl-mill-cluster": "", "eksctl-mill-nodegroup-web": "",
+		"network": "network", "eksctl-mill-2-cluster": "eksctl-mill-2-cluster",
+	} {
+		if got := takeover.madeApart(madeBy(stack)); got != want {
+			t.Errorf("%q: %q", stack, got)
+		}
+	}
+}
+
+// Berth's template deletes every disk with its node, so the plan must say what that ends.
+func TestDisksThatOutliveTheirNodeAreNamed(t *testing.T) {
+	for _, launch := range []Launch{
+		fromTemplate(types.LaunchTemplateVersion{LaunchTemplateData: &types.ResponseLaunchTemplateData{
+			BlockDeviceMappings: []types.LaunchTemplateBlockDeviceMapping{{Ebs: &types.LaunchTemplateEbsBlockDevice{DeleteOnTermination: new(false)}}, {}},
+		}}),
+		fromConfiguration(asgtypes.LaunchConfiguration{BlockDeviceMappings: []asgtypes.BlockDeviceMapping{{Ebs: &asgtypes.Ebs{DeleteOnTermination: new(false)}}, {}}}),
+	} {
+		if !slices.Equal(launch.Extras, []string{lastingDisks}) {
+			t.Errorf("extras: %q", launch.Extras)
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"berth/internal/cloud"
-	"berth/internal/cloud/targets"
 	"berth/internal/config"
 	"berth/internal/diag"
 	"berth/internal/kind/compute"
@@ -16,53 +15,6 @@ import (
 	"berth/internal/kind/logs"
 	"berth/internal/resource"
 )
-
-// TagAdoptedGroups is on a cluster that Berth made, once it has a group that Berth did not.
-const TagAdoptedGroups = "berth:adopted-groups"
-
-// Claim is an object, and the tags that make it the stack's.
-type Claim struct {
-	Address string
-	Object  *resource.Object
-	Tags    resource.Tags
-
-	// The rest is for groups.
-
-	Group *Running
-	// Pools are the attachments that become Berth's.
-	Pools []targets.Pool
-	// FleetTags go on a node group's Auto Scaling group.
-	FleetTags resource.Tags
-}
-
-// Note is something that is not taken, and why.
-type Note struct{ Noun, Name, Why string }
-
-// Takeover is what adopting one cluster comes to.
-type Takeover struct {
-	Written *config.Cluster
-	Live    eks.LiveCluster
-	// Cluster has no marks among its tags if it is the stack's already.
-	Cluster Claim
-	// Parts are roles, profiles, templates and security groups, and Features are
-	// add-ons and the log group.
-	Parts, Features, Groups []*Claim
-	References, LeftAlone   []Note
-}
-
-// IsNew reports whether the cluster itself is being taken, by this run or one that stopped.
-func (t *Takeover) IsNew() bool {
-	return t.Live.Address == "" || t.Live.Tags[resource.TagUnfinished] == "adopt"
-}
-
-// Claims returns all that is taken, the cluster first.
-func (t *Takeover) Claims() []*Claim {
-	claims := slices.Concat(t.Groups, t.Features, t.Parts)
-	if t.IsNew() {
-		return slices.Insert(claims, 0, &t.Cluster)
-	}
-	return claims
-}
 
 // everyCluster returns an account in which node groups are listed whoever owns their cluster.
 func (a Account) everyCluster(ctx context.Context) (Account, []eks.LiveCluster, error) {
@@ -186,21 +138,6 @@ func (a Account) claim(ctx context.Context, file *config.File, t *Takeover, abro
 	return a.claimParts(ctx, file, t, abroad)
 }
 
-// groupsOf describes a cluster's groups, whoever owns them. Names are those of
-// Auto Scaling groups that count if their user data names the cluster.
-func (a Account) groupsOf(ctx context.Context, in eks.LiveCluster, names ...string) ([]*Running, error) {
-	tagged := func(m resource.Meta) bool {
-		return m.Tags["kubernetes.io/cluster/"+in.Name] != "" || m.Tags["eks:cluster-name"] == in.Name
-	}
-	groups, err := a.groupsWhere(ctx, in, func(m resource.Meta) bool {
-		isNodeGroup := m.ID != m.Name
-		return isNodeGroup || m.Tags["eks:nodegroup-name"] == "" && (tagged(m) || slices.Contains(names, m.Name))
-	})
-	return slices.DeleteFunc(groups, func(r *Running) bool {
-		return r.Worker != nil && !tagged(r.Meta) && !strings.Contains(r.Launch.Node.UserData, in.Name)
-	}), err
-}
-
 func (a Account) claimGroups(ctx context.Context, file *config.File, t *Takeover, problems *diag.List) error {
 	live, err := a.groupsOf(ctx, t.Live, cloud.Map(t.Written.Groups, func(g *config.Group) string { return g.Name })...)
 	if err != nil {
@@ -311,23 +248,4 @@ func PartTags(file *config.File, address string) resource.Tags {
 		}
 	}
 	return tags
-}
-
-// Settle takes a change into the claim if it only adds a tag or writes a record,
-// and reports whether it did.
-func (c *Claim) Settle(change resource.Field) bool {
-	value, isSet := change.After.(string)
-	switch kind, key, _ := strings.Cut(change.Name, "."); {
-	case !isSet:
-		return false
-	case kind == "record":
-		c.Tags[resource.RecordPrefix+key] = value
-	case kind == "tags" && change.Before == nil:
-		c.Tags[key] = value
-	case kind == "fleet_tags" && change.Before == nil:
-		c.FleetTags[key] = value
-	default:
-		return false
-	}
-	return true
 }

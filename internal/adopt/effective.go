@@ -30,6 +30,9 @@ type Effective struct {
 	// Records holds the tags that adopted clusters should have, by address.
 	Records map[string]resource.Tags
 	Groups  map[string]*Group
+	// ForeignWorkers holds, by a cluster's address, its worker groups that are not the
+	// stack's. They are read only when one of its node groups has left the file.
+	ForeignWorkers map[string][]*Running
 }
 
 // Group is an adopted group, and what the file asks of it.
@@ -55,7 +58,7 @@ type Group struct {
 
 // Effective reads the stack's adopted clusters and groups. With none, the file is returned as it is.
 func (a Account) Effective(ctx context.Context, file *config.File) (*Effective, error) {
-	e := &Effective{File: file, Records: map[string]resource.Tags{}, Groups: map[string]*Group{}}
+	e := &Effective{File: file, Records: map[string]resource.Tags{}, Groups: map[string]*Group{}, ForeignWorkers: map[string][]*Running{}}
 	clusters, err := resource.ListOwned(ctx, a.Scope, a.Kinds.Cluster)
 	if err != nil || !slices.ContainsFunc(clusters, func(c eks.LiveCluster) bool { return c.Tags.Adopted() || c.Tags[TagAdoptedGroups] != "" }) {
 		return e, err
@@ -96,7 +99,21 @@ func (a Account) settleCluster(ctx context.Context, e *Effective, c *config.Clus
 	for _, adopted := range settled {
 		e.Groups[adopted.Address] = adopted
 	}
+	if err == nil {
+		e.ForeignWorkers[c.Address()], err = a.foreignWorkers(ctx, c, live)
+	}
 	return err
+}
+
+func (a Account) foreignWorkers(ctx context.Context, c *config.Cluster, live eks.LiveCluster) ([]*Running, error) {
+	managed, err := resource.ListOwned(ctx, a.Scope, a.Kinds.NodeGroup)
+	if err != nil || !slices.ContainsFunc(managed, func(old eks.LiveNodeGroup) bool {
+		return old.Spec.Cluster == live.Name && !slices.ContainsFunc(c.Groups, func(g *config.Group) bool { return g.Address == old.Address })
+	}) {
+		return nil, err
+	}
+	groups, err := a.groupsWhere(ctx, live, func(m resource.Meta) bool { return m.Address == "" && mayBeWorkerOf(live.Name, m) })
+	return slices.DeleteFunc(groups, func(r *Running) bool { return r.Worker == nil || !r.joins(live.Name) }), err
 }
 
 // settleNetwork lets a file with no network mean the cluster's, and not a new one.

@@ -3,6 +3,7 @@ package adopt
 import (
 	"context"
 	"encoding/base64"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,29 +66,39 @@ func fromTemplate(version types.LaunchTemplateVersion) Launch {
 		Node:     compute.ReadNodeSpec(data), spot: market.MarketType == types.MarketTypeSpot, spotPrice: aws.ToString(cloud.Value(market.SpotOptions).MaxPrice),
 	}
 	tenancy, reservation := cloud.Value(data.Placement).Tenancy, cloud.Value(data.CapacityReservationSpecification)
-	for what, held := range map[string]bool{
+	anyDisk := func(has func(types.LaunchTemplateEbsBlockDevice) bool) bool {
+		return slices.ContainsFunc(data.BlockDeviceMappings, func(m types.LaunchTemplateBlockDeviceMapping) bool { return has(cloud.Value(m.Ebs)) })
+	}
+	l.Extras = held(map[string]bool{
 		"CPU options":            cloud.Value(data.CpuOptions) != types.LaunchTemplateCpuOptions{},
 		"a CPU credit option":    aws.ToString(cloud.Value(data.CreditSpecification).CpuCredits) != "",
 		"a capacity reservation": reservation.CapacityReservationTarget != nil || market.MarketType == types.MarketTypeCapacityBlock,
 		"an enclave":             aws.ToBool(cloud.Value(data.EnclaveOptions).Enabled),
 		"licences":               len(data.LicenseSpecifications) > 0,
-		"a tenancy":              tenancy != "" && tenancy != types.TenancyDefault,
+		ownTenancy:               tenancy != "" && tenancy != types.TenancyDefault,
 		"tags in the metadata":   cloud.Value(data.MetadataOptions).InstanceMetadataTags == types.LaunchTemplateInstanceMetadataTagsStateEnabled,
 		"further or special network interfaces": len(data.NetworkInterfaces) > 1 || slices.ContainsFunc(data.NetworkInterfaces,
 			func(eni types.LaunchTemplateInstanceNetworkInterfaceSpecification) bool {
 				return strings.HasPrefix(aws.ToString(eni.InterfaceType), "efa")
 			}),
-		"disks from snapshots": slices.ContainsFunc(data.BlockDeviceMappings,
-			func(m types.LaunchTemplateBlockDeviceMapping) bool {
-				return aws.ToString(cloud.Value(m.Ebs).SnapshotId) != ""
-			}),
-	} {
-		if held {
-			l.Extras = append(l.Extras, what)
-		}
-	}
-	slices.Sort(l.Extras)
+		"host names from instance ids": cloud.Value(data.PrivateDnsNameOptions).HostnameType == types.HostnameTypeResourceName,
+		snapshotDisks:                  anyDisk(func(ebs types.LaunchTemplateEbsBlockDevice) bool { return aws.ToString(ebs.SnapshotId) != "" }),
+		lastingDisks:                   anyDisk(func(ebs types.LaunchTemplateEbsBlockDevice) bool { return isFalse(ebs.DeleteOnTermination) }),
+	})
 	return l
+}
+
+// The extras that a launch configuration can have too.
+const (
+	ownTenancy    = "a tenancy"
+	snapshotDisks = "disks from snapshots"
+	lastingDisks  = "disks that outlive their node"
+)
+
+func isFalse(flag *bool) bool { return flag != nil && !*flag }
+
+func held(extras map[string]bool) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(extras)), func(what string) bool { return !extras[what] })
 }
 
 func (a Account) configurations(ctx context.Context) (map[string]Launch, error) {
@@ -115,17 +126,22 @@ func fromConfiguration(c asgtypes.LaunchConfiguration) Launch {
 		RequireIMDSv2: metadata.HttpTokens == asgtypes.InstanceMetadataHttpTokensStateRequired, HopLimit: cloud.Int(metadata.HttpPutResponseHopLimit),
 	}}
 	l.spot = l.spotPrice != ""
-	if aws.ToString(c.PlacementTenancy) == "dedicated" {
-		l.Extras = []string{"a tenancy"}
-	}
+	extras := map[string]bool{ownTenancy: aws.ToString(c.PlacementTenancy) == "dedicated"}
 	for _, mapping := range c.BlockDeviceMappings {
 		ebs := cloud.Value(mapping.Ebs)
+		extras[snapshotDisks] = extras[snapshotDisks] || aws.ToString(ebs.SnapshotId) != ""
+		extras[lastingDisks] = extras[lastingDisks] || isFalse(ebs.DeleteOnTermination)
 		l.Node.Disks = append(l.Node.Disks, compute.Disk{
 			Device: aws.ToString(mapping.DeviceName), Size: cloud.Int(ebs.VolumeSize), Type: aws.ToString(ebs.VolumeType),
 			IOPS: cloud.Int(ebs.Iops), Throughput: cloud.Int(ebs.Throughput), Encrypted: aws.ToBool(ebs.Encrypted),
 		})
 	}
+	l.Extras = held(extras)
 	return l
+}
+
+func overridesOf(group asgtypes.AutoScalingGroup) []asgtypes.LaunchTemplateOverrides {
+	return cloud.Value(cloud.Value(group.MixedInstancesPolicy).LaunchTemplate).Overrides
 }
 
 // launchOf reads what an Auto Scaling group launches.

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,10 +10,54 @@ import (
 	"berth/internal/cloud"
 	"berth/internal/config"
 	"berth/internal/diag"
+	"berth/internal/kind/eks"
+	"berth/internal/resource"
 )
 
-// generated is what Terraform appends to a name prefix: a time and a counter.
-const generated = `-?\d{8,}[0-9a-f]*`
+// generated is what Terraform appends to a name prefix: a time and a counter. They
+// have 26 characters, so any more are the prefix's own, as in web2.
+const generated = `-?\d{8}[0-9a-f]{0,18}`
+
+const clusterTagPrefix = "kubernetes.io/cluster/"
+
+// groupsOf describes a cluster's groups, whoever owns them. Names are those of
+// Auto Scaling groups to consider although they lack the cluster's tag.
+func (a Account) groupsOf(ctx context.Context, in eks.LiveCluster, names ...string) ([]*Running, error) {
+	groups, err := a.groupsWhere(ctx, in, func(m resource.Meta) bool {
+		isNodeGroup := m.ID != m.Name
+		return isNodeGroup || ownedIn(in.Address, m) || mayBeWorkerOf(in.Name, m) || m.Tags[nodeGroupTag] == "" && slices.Contains(names, m.Name)
+	})
+	return slices.DeleteFunc(groups, func(r *Running) bool { return r.Worker != nil && !ownedIn(in.Address, r.Meta) && !r.joins(in.Name) }), err
+}
+
+// nodeGroupTag is on the Auto Scaling group that EKS makes for a node group.
+const nodeGroupTag = "eks:nodegroup-name"
+
+func ownedIn(cluster string, m resource.Meta) bool {
+	return m.Address != "" && resource.Within(m.Address, cluster)
+}
+
+func mayBeWorkerOf(cluster string, m resource.Meta) bool {
+	return m.Tags[nodeGroupTag] == "" && (m.Tags[clusterTagPrefix+cluster] != "" || m.Tags["eks:cluster-name"] == cluster)
+}
+
+// joins reports whether a worker group's nodes are the cluster's. Where its tags
+// leave that open, its user data must have the cluster's whole name.
+func (r *Running) joins(cluster string) bool {
+	var claimed []string
+	for key, value := range r.Tags {
+		// People put "shared" on all that a cluster touches, such as a bastion.
+		if name, isCluster := strings.CutPrefix(key, clusterTagPrefix); isCluster && value != "shared" {
+			claimed = append(claimed, name)
+		} else if key == "eks:cluster-name" {
+			claimed = append(claimed, value)
+		}
+	}
+	if others := resource.Missing(claimed, []string{cluster}); len(claimed) > 0 && (len(others) == 0 || len(others) == len(claimed)) {
+		return len(others) == 0
+	}
+	return regexp.MustCompile(`(^|[^\w-])` + regexp.QuoteMeta(cluster) + `($|[^\w-])`).MatchString(r.Launch.Node.UserData)
+}
 
 // patterns returns the names that a group may have in AWS: first exact ones,
 // then those that tools generate.

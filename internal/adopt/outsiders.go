@@ -1,16 +1,14 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
 	awsiam "github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
@@ -29,31 +27,51 @@ type use struct {
 	ids []string
 }
 
-func (l Launch) ids() []string {
-	return append([]string{l.Template.ID, "profile:" + iam.NameIn(l.Node.ProfileARN)}, l.Node.SecurityGroups...)
+// Launches name a profile by its name or its ARN, so uses know it by this key.
+func profileKey(nameOrARN string) string { return "profile:" + iam.NameIn(nameOrARN) }
+
+func configurationKey(name string) string { return "configuration:" + name }
+
+// needs lists what its nodes have.
+func (l Launch) needs() []string {
+	return append([]string{profileKey(l.Node.ProfileARN)}, l.Node.SecurityGroups...)
 }
 
-// inside is what belongs to the cluster and the groups that are taken.
+func (l Launch) ids() []string { return append(l.needs(), l.Template.ID) }
+
+// inside is what belongs to the cluster, and to its groups that the stack has or takes.
 type inside struct {
-	// ids holds node groups, fleets, instances, launch configurations, and the
-	// templates and profiles that EKS makes for node groups.
-	ids  map[string]bool
-	live eks.LiveCluster
+	// ids holds node groups, fleets, instances, launch configurations, what Berth
+	// made, and the templates that EKS makes for node groups.
+	ids map[string]bool
+	// rolesOfEKS maps the profiles that EKS makes for node groups to their roles.
+	rolesOfEKS map[string]string
+	live       eks.LiveCluster
+	// securityGroups are the parts of that kind.
+	securityGroups []string
 }
 
-func (a Account) insideOf(ctx context.Context, t *Takeover) (inside, error) {
-	in := inside{ids: map[string]bool{}, live: t.Live}
-	groups, err := a.groupsOf(ctx, t.Live)
-	if err != nil {
+func (a Account) insideOf(ctx context.Context, t *Takeover, p *parts) (inside, error) {
+	in := inside{ids: map[string]bool{}, rolesOfEKS: map[string]string{}, live: t.Live}
+	for _, each := range p.order {
+		if each.word == securityGroupPart {
+			in.securityGroups = append(in.securityGroups, each.ID)
+		}
+	}
+	groups, groupsErr := a.groupsWhere(ctx, t.Live, func(m resource.Meta) bool { return ownedIn(t.Live.Address, m) })
+	fleets, fleetsErr := resource.List(ctx, a.Scope, a.Kinds.Group)
+	owned, ownedErr := a.ownedParts(ctx, t)
+	if err := cmp.Or(groupsErr, fleetsErr, ownedErr); err != nil {
 		return in, err
 	}
-	groups = slices.DeleteFunc(groups, func(r *Running) bool { return r.Address == "" || !r.Tags.Adopted() || r.Fleet == nil })
-	fleets, err := resource.List(ctx, a.Scope, a.Kinds.Group)
-	if err != nil {
-		return in, err
+	for _, each := range owned {
+		in.ids[each.ID] = !each.Tags.Adopted()
 	}
 	for _, r := range slices.Concat(groups, cloud.Map(t.Groups, func(c *Claim) *Running { return c.Group })) {
-		in.ids[r.ID], in.ids[r.Fleet.Name], in.ids["configuration:"+r.Launch.Configuration] = true, true, true
+		if in.ids[r.ID] = true; r.Fleet == nil {
+			continue
+		}
+		in.ids[r.Fleet.Name], in.ids[configurationKey(r.Launch.Configuration)] = true, true
 		for _, instance := range r.Fleet.Instances {
 			in.ids[instance.ID] = true
 		}
@@ -62,16 +80,19 @@ func (a Account) insideOf(ctx context.Context, t *Takeover) (inside, error) {
 			if err != nil {
 				return in, err
 			}
-			in.ids[ofEKS.Template.ID], in.ids["profile:"+iam.NameIn(ofEKS.Node.ProfileARN)] = true, true
+			if in.ids[ofEKS.Template.ID] = true; ofEKS.Node.ProfileARN != "" {
+				in.rolesOfEKS[profileKey(ofEKS.Node.ProfileARN)] = r.Managed.RoleARN
+			}
 		}
 	}
+	delete(in.ids, "") // which would take in each interface that has no instance
 	return in, nil
 }
 
 // shareWithOutsiders makes a reference of each part that anything else uses. What
 // a reference uses is then a reference too.
 func (a Account) shareWithOutsiders(ctx context.Context, t *Takeover, p *parts, abroad *Abroad) error {
-	in, err := a.insideOf(ctx, t)
+	in, err := a.insideOf(ctx, t, p)
 	if err != nil {
 		return err
 	}
@@ -87,9 +108,12 @@ func (a Account) shareWithOutsiders(ctx context.Context, t *Takeover, p *parts, 
 		return err
 	}
 	for _, each := range p.order {
-		if each.word == "instance_profile" { // launches name one by its name or its ARN
-			p.byID["profile:"+each.Name] = each
+		if each.word == profilePart {
+			p.byID[profileKey(each.Name)] = each
 		}
+	}
+	for profile, role := range in.rolesOfEKS { // Karpenter is often given one of these
+		p.byID[profile] = p.byID[role]
 	}
 	settle := func() {
 		for changed := true; changed; {
@@ -129,7 +153,7 @@ func (a Account) usesInEKS(ctx context.Context, in inside) (uses []use, err erro
 	}
 	for _, c := range clusters {
 		if c.ID != in.live.ID {
-			uses = append(uses, use{"the cluster " + c.Name, append([]string{c.Spec.RoleARN}, c.Spec.SecurityGroups...)})
+			uses = append(uses, use{"the cluster " + c.Name, append([]string{c.Spec.RoleARN, c.Out.SecurityGroup}, c.Spec.SecurityGroups...)})
 		}
 	}
 	profiles, err := resource.List(ctx, a.Scope, a.Kinds.FargateProfile)
@@ -153,17 +177,28 @@ func (a Account) usesByFleets(ctx context.Context, in inside) ([]use, error) {
 	if err != nil {
 		return nil, err
 	}
+	described, err := compute.Described(ctx, a.AWS, a.Scope)
+	if err != nil {
+		return nil, err
+	}
 	uses, err := cloud.Each(ctx, slices.DeleteFunc(slices.Clone(fleets), func(f compute.LiveGroup) bool { return in.ids[f.Name] }),
 		func(ctx context.Context, fleet compute.LiveGroup) ([]use, error) {
 			launch, err := a.launchOf(ctx, fleet)
-			return []use{{"the Auto Scaling group " + fleet.Name, launch.ids()}}, err
+			ids := launch.ids()
+			for _, override := range overridesOf(described[fleet.Name]) {
+				if own := override.LaunchTemplateSpecification; err == nil && own != nil {
+					launch, err = a.template(ctx, compute.TemplateRef{ID: aws.ToString(own.LaunchTemplateId), Version: aws.ToString(own.Version)})
+					ids = append(ids, launch.ids()...)
+				}
+			}
+			return []use{{"the Auto Scaling group " + fleet.Name, ids}}, err
 		})
 	if err != nil {
 		return nil, err
 	}
 	configurations, err := a.configurations(ctx)
 	for _, name := range slices.Sorted(maps.Keys(configurations)) {
-		if !in.ids["configuration:"+name] {
+		if !in.ids[configurationKey(name)] {
 			uses = append(uses, use{"the launch configuration " + name, configurations[name].ids()})
 		}
 	}
@@ -172,7 +207,7 @@ func (a Account) usesByFleets(ctx context.Context, in inside) ([]use, error) {
 
 func useByInstance(instance types.Instance, where string) use {
 	return use{"the instance " + aws.ToString(instance.InstanceId) + where, []string{
-		"profile:" + iam.NameIn(aws.ToString(cloud.Value(instance.IamInstanceProfile).Arn)), ec2tag.Read(instance.Tags)["aws:ec2launchtemplate:id"],
+		profileKey(aws.ToString(cloud.Value(instance.IamInstanceProfile).Arn)), ec2tag.Read(instance.Tags)["aws:ec2launchtemplate:id"],
 	}}
 }
 
@@ -187,7 +222,10 @@ func (a Account) usesByInstances(ctx context.Context, in inside) (uses []use, er
 }
 
 func (a Account) usesByInterfaces(ctx context.Context, in inside) (uses []use, err error) {
-	interfaces, err := vpc.Interfaces(ctx, a.AWS, ec2tag.Where("vpc-id", in.live.Spec.VPC))
+	// By group and not by VPC, since a group can be associated with other VPCs too.
+	interfaces, err := cloud.Each(ctx, in.securityGroups, func(ctx context.Context, id string) ([]types.NetworkInterface, error) {
+		return vpc.Interfaces(ctx, a.AWS, ec2tag.Where("group-id", id))
+	})
 	for _, eni := range interfaces {
 		instance, description := aws.ToString(cloud.Value(eni.Attachment).InstanceId), aws.ToString(eni.Description)
 		if in.ids[instance] || description == "Amazon EKS "+in.live.Name || vpc.DetachedByCNI(eni) {
@@ -213,7 +251,7 @@ func (a Account) dependents(ctx context.Context, in inside, p *parts) (map[strin
 	}
 	for _, version := range versions {
 		if launch := fromTemplate(version); !in.ids[launch.Template.ID] {
-			need(launch.Template.ID, "the launch template "+aws.ToString(version.LaunchTemplateName)+" uses it", launch.ids()[1:]...)
+			need(launch.Template.ID, "the launch template "+aws.ToString(version.LaunchTemplateName)+" uses it", launch.needs()...)
 		}
 	}
 	groups, err := vpc.AllSecurityGroups(ctx, a.AWS, a.Scope)
@@ -221,13 +259,13 @@ func (a Account) dependents(ctx context.Context, in inside, p *parts) (map[strin
 		return nil, err
 	}
 	for _, group := range groups {
-		if id := aws.ToString(group.GroupId); id != in.live.Out.SecurityGroup {
+		if id := aws.ToString(group.GroupId); id != in.live.Out.SecurityGroup && !in.ids[id] {
 			sources := cloud.Map(vpc.Rules(id, slices.Concat(group.IpPermissions, group.IpPermissionsEgress)), func(rule vpc.RuleSpec) string { return rule.Source })
 			need(id, "a rule of "+aws.ToString(group.GroupName)+" names it", sources...)
 		}
 	}
 	for _, role := range p.order {
-		if role.word != "role" {
+		if role.word != rolePart {
 			continue
 		}
 		pager := awsiam.NewListInstanceProfilesForRolePaginator(a.AWS.IAM(), &awsiam.ListInstanceProfilesForRoleInput{RoleName: &role.Name})
@@ -238,71 +276,11 @@ func (a Account) dependents(ctx context.Context, in inside, p *parts) (map[strin
 			return nil, err
 		}
 		for _, profile := range profiles {
-			if arn, name := aws.ToString(profile.Arn), aws.ToString(profile.InstanceProfileName); !in.ids["profile:"+name] {
+			if arn, name := aws.ToString(profile.Arn), aws.ToString(profile.InstanceProfileName); in.rolesOfEKS[profileKey(name)] == "" {
 				need(arn, "the instance profile "+name+" holds it", role.ID)
 				need(role.ID, "it holds the role "+role.Name, arn)
 			}
 		}
 	}
 	return needs, nil
-}
-
-// Abroad is what the account's other regions use of IAM, which is global. It is
-// read at most once.
-type Abroad struct {
-	once sync.Once
-	err  error
-	uses []use
-	// unseen is a region in which the caller may not look.
-	unseen string
-}
-
-func (b *Abroad) read(ctx context.Context, a *cloud.AWS) (*Abroad, error) {
-	b.once.Do(func() {
-		var reply *ec2.DescribeRegionsOutput
-		if reply, b.err = a.EC2().DescribeRegions(ctx, &ec2.DescribeRegionsInput{}); b.err != nil {
-			return
-		}
-		var mu sync.Mutex
-		b.uses, b.err = cloud.Each(ctx, reply.Regions, func(ctx context.Context, region types.Region) ([]use, error) {
-			name := aws.ToString(region.RegionName)
-			if name == a.Region || aws.ToString(region.OptInStatus) == "not-opted-in" {
-				return nil, nil
-			}
-			uses, err := usesIn(ctx, a, name)
-			if cloud.IsDenied(err) {
-				mu.Lock()
-				defer mu.Unlock()
-				b.unseen = max(b.unseen, name)
-				return nil, nil
-			} else if err != nil {
-				return nil, fmt.Errorf("looking in %s for other users of the cluster's roles: %w", name, err)
-			}
-			return uses, nil
-		})
-	})
-	return b, b.err
-}
-
-// usesIn finds a region's clusters and instances. Its node groups show by their instance profiles.
-func usesIn(ctx context.Context, a *cloud.AWS, region string) ([]use, error) {
-	options := a.EKS().Options()
-	options.Region = region
-	client := awseks.New(options)
-	names, err := cloud.All(ctx, awseks.NewListClustersPaginator(client, &awseks.ListClustersInput{}), func(page *awseks.ListClustersOutput) []string { return page.Clusters })
-	if err != nil {
-		return nil, err
-	}
-	uses, err := cloud.Each(ctx, names, func(ctx context.Context, name string) ([]use, error) {
-		reply, err := client.DescribeCluster(ctx, &awseks.DescribeClusterInput{Name: &name})
-		if err != nil {
-			return nil, cloud.IgnoreNotFound(err)
-		}
-		return []use{{"the cluster " + name + " in " + region, []string{aws.ToString(reply.Cluster.RoleArn)}}}, nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	instances, err := instancesWhere(ctx, a, region, nil)
-	return append(uses, cloud.Map(instances, func(i types.Instance) use { return useByInstance(i, " in "+region) })...), err
 }

@@ -76,8 +76,8 @@ func (f *features) cameWithLogs() bool {
 func (a addon) keepsRole() bool { return a.live != nil && a.live.Tags.Adopted() }
 
 // checkSharedNodeRoles refuses to delete the last node group that has a role, while
-// adopted worker groups have it too: EKS would take the role out of aws-auth, or
-// delete its access entry, and their nodes would leave the cluster.
+// adopted or foreign worker groups have it too: EKS would take the role out of
+// aws-auth, or delete its access entry, and their nodes would leave the cluster.
 func (b *builder) checkSharedNodeRoles(c *cluster) {
 	hasRole := func(kind config.GroupKind, role string) int {
 		return slices.IndexFunc(c.groups, func(g *group) bool {
@@ -85,17 +85,24 @@ func (b *builder) checkSharedNodeRoles(c *cluster) {
 		})
 	}
 	for _, old := range resource.Owned(b.Live, b.Kinds.NodeGroup) {
-		role := old.Spec.RoleARN
-		worker := hasRole(config.WorkerGroup, role)
-		if worker < 0 || old.Spec.Cluster != c.liveName || hasRole(config.NodeGroup, role) >= 0 ||
+		role, at, workers := old.Spec.RoleARN, c.Block, ""
+		for _, foreign := range b.Facts.Adopted.ForeignWorkers[c.Address()] {
+			if foreign.Settings.IAMRoleARN == role {
+				workers = foreign.Name
+			}
+		}
+		if i := hasRole(config.WorkerGroup, role); i >= 0 {
+			at, workers = c.groups[i].Block, c.groups[i].Address
+		}
+		if workers == "" || old.Spec.Cluster != c.liveName || hasRole(config.NodeGroup, role) >= 0 ||
 			slices.ContainsFunc(resource.Owned(b.Live, b.Kinds.NodeAccess), func(entry eks.LiveNodeAccess) bool { return entry.Spec.RoleARN == role }) ||
 			slices.ContainsFunc(resource.All(b.Live, b.Kinds.NodeGroup), func(other eks.LiveNodeGroup) bool {
 				return other.Address == "" && other.Spec.Cluster == c.liveName && other.Spec.RoleARN == role
 			}) {
 			continue
 		}
-		b.Problems.Error(c.groups[worker].Block,
-			fmt.Sprintf("deleting %s would make EKS shut the role %s out of the cluster, and the nodes of %s have it too", old.Address, role, c.groups[worker].Address),
+		b.Problems.Error(at,
+			fmt.Sprintf("deleting %s would make EKS shut the role %s out of the cluster, and the nodes of %s have it too", old.Address, role, workers),
 			"Keep the node group, with min_size = 0 and desired_size = 0, for as long as that worker group.")
 	}
 }

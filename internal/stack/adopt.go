@@ -76,6 +76,9 @@ func (s *Stack) planAdoption(ctx context.Context, abroad *adopt.Abroad) (a *Adop
 		for _, claim := range slices.Concat([]*adopt.Claim{&t.Cluster}, t.Groups, t.Features) {
 			trial.claims[resource.ClaimKey(claim.Object.Kind, claim.Object.ID)] = resource.Merge(claim.Tags, resource.Tags{resource.TagUnfinished: ""})
 		}
+		for _, object := range t.GivenBack {
+			trial.claims[resource.ClaimKey(object.Kind, object.ID)] = resource.Tags{resource.TagStack: ""}
+		}
 	}
 	found, err := trial.survey(ctx, Converge, nil)
 	if err != nil {
@@ -86,13 +89,23 @@ func (s *Stack) planAdoption(ctx context.Context, abroad *adopt.Abroad) (a *Adop
 	for _, step := range planned.Changes() {
 		a.weigh(step)
 	}
-	for _, claim := range a.Claims() {
-		if len(resource.Merge(claim.Object.Tags, claim.Tags))+spareTags > maxTags || len(claim.Tags[resource.TagAdopted]) > resource.MaxTagValue {
-			a.Problems.Error(hcl.Range{}, fmt.Sprintf("the %s %s has too many tags to take Berth's too", claim.Object.Kind.Noun, claim.Object.Name),
-				"Remove some. AWS allows 50, and Berth needs about 12.")
+	for _, t := range a.Takeovers {
+		for _, claim := range slices.Concat([]*adopt.Claim{&t.Cluster}, t.Groups, t.Features, t.Parts) {
+			a.checkRoom(claim)
 		}
 	}
 	return a, nil
+}
+
+func (a *Adoption) checkRoom(claim *adopt.Claim) {
+	count := len(resource.Merge(claim.Object.Tags, claim.Tags))
+	if claim.Group != nil {
+		count = max(count, len(resource.Merge(claim.Group.Fleet.Tags, claim.FleetTags)))
+	}
+	if count+spareTags > maxTags || len(claim.Tags[resource.TagAdopted]) > resource.MaxTagValue {
+		a.Problems.Error(hcl.Range{}, fmt.Sprintf("the %s %s has too many tags to take Berth's too", claim.Object.Kind.Noun, claim.Object.Name),
+			"Remove some. AWS allows 50, and Berth needs about 12.")
+	}
 }
 
 // weigh takes out of a step of the trial plan what the adoption's own tags settle,
@@ -148,10 +161,7 @@ func (s *Stack) Adopt(ctx context.Context, shown *Adoption) error {
 // takeOver marks each group only after all that it uses, since a rerun looks no
 // further at a group that is the stack's.
 func (s *Stack) takeOver(ctx context.Context, t *adopt.Takeover) error {
-	cluster := t.Cluster.Object
-	if t.IsNew() {
-		t.Cluster.Tags[resource.TagUnfinished] = "adopt"
-	}
+	t.Cluster.Tags = resource.Merge(t.Cluster.Tags, t.Unfinished())
 	for _, claims := range [][]*adopt.Claim{{&t.Cluster}, slices.Concat(t.Parts, t.Features), t.Groups} {
 		_, err := cloud.Each(ctx, claims, func(ctx context.Context, claim *adopt.Claim) ([]struct{}, error) {
 			if err := s.mark(ctx, claim); err != nil {
@@ -163,10 +173,10 @@ func (s *Stack) takeOver(ctx context.Context, t *adopt.Takeover) error {
 			return err
 		}
 	}
-	if !t.IsNew() {
-		return nil
+	if err := forEach(ctx, t.GivenBack, s.unmark); err != nil {
+		return err
 	}
-	return cluster.Tag(ctx, nil, []string{resource.TagUnfinished})
+	return t.Cluster.Object.Tag(ctx, nil, t.Unfinished().Keys())
 }
 
 func (s *Stack) mark(ctx context.Context, claim *adopt.Claim) error {

@@ -217,7 +217,7 @@ func (s *Stack) unmark(ctx context.Context, object *resource.Object) error {
 func forEach(ctx context.Context, objects []*resource.Object, act func(context.Context, *resource.Object) error) error {
 	_, err := cloud.Each(ctx, objects, func(ctx context.Context, object *resource.Object) ([]struct{}, error) {
 		if err := act(ctx, object); err != nil {
-			return nil, fmt.Errorf("tagging %s: %w", object.Address, err)
+			return nil, fmt.Errorf("tagging %s: %w", cmp.Or(object.Address, object.Name), err)
 		}
 		return nil, nil
 	})

@@ -1,0 +1,74 @@
+package adopt
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
+
+	"berth/internal/cloud"
+)
+
+// Abroad is what the account's other regions use of IAM, which is global. It is
+// read at most once.
+type Abroad struct {
+	once sync.Once
+	err  error
+	uses []use
+	// unseen is a region in which the caller may not look.
+	unseen string
+}
+
+func (b *Abroad) read(ctx context.Context, a *cloud.AWS) (*Abroad, error) {
+	b.once.Do(func() {
+		var reply *ec2.DescribeRegionsOutput
+		if reply, b.err = a.EC2().DescribeRegions(ctx, &ec2.DescribeRegionsInput{}); b.err != nil {
+			return
+		}
+		var mu sync.Mutex
+		b.uses, b.err = cloud.Each(ctx, reply.Regions, func(ctx context.Context, region types.Region) ([]use, error) {
+			name := aws.ToString(region.RegionName)
+			if name == a.Region || aws.ToString(region.OptInStatus) == "not-opted-in" {
+				return nil, nil
+			}
+			uses, err := usesIn(ctx, a, name)
+			if cloud.IsDenied(err) {
+				mu.Lock()
+				defer mu.Unlock()
+				b.unseen = max(b.unseen, name)
+				return nil, nil
+			} else if err != nil {
+				return nil, fmt.Errorf("looking in %s for other users of the cluster's roles: %w", name, err)
+			}
+			return uses, nil
+		})
+	})
+	return b, b.err
+}
+
+// usesIn finds a region's clusters and instances. Its node groups show by their instance profiles.
+func usesIn(ctx context.Context, a *cloud.AWS, region string) ([]use, error) {
+	options := a.EKS().Options()
+	options.Region = region
+	client := awseks.New(options)
+	names, err := cloud.All(ctx, awseks.NewListClustersPaginator(client, &awseks.ListClustersInput{}), func(page *awseks.ListClustersOutput) []string { return page.Clusters })
+	if err != nil {
+		return nil, err
+	}
+	uses, err := cloud.Each(ctx, names, func(ctx context.Context, name string) ([]use, error) {
+		reply, err := client.DescribeCluster(ctx, &awseks.DescribeClusterInput{Name: &name})
+		if err != nil {
+			return nil, cloud.IgnoreNotFound(err)
+		}
+		return []use{{"the cluster " + name + " in " + region, []string{aws.ToString(reply.Cluster.RoleArn)}}}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	instances, err := instancesWhere(ctx, a, region, nil)
+	return append(uses, cloud.Map(instances, func(i types.Instance) use { return useByInstance(i, " in "+region) })...), err
+}
