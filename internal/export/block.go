@@ -95,6 +95,13 @@ func (b *block) flag(name string, value bool) {
 	}
 }
 
+// givenFlag is for a setting in which false differs from none.
+func (b *block) givenFlag(name string, value *bool) {
+	if value != nil {
+		b.alwaysFlag(name, *value)
+	}
+}
+
 func (b *block) alwaysFlag(name string, value bool) { b.set(name, source(strconv.FormatBool(value))) }
 
 // ref sets an id or an ARN, as a reference if it is that of an exported resource.

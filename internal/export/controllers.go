@@ -73,7 +73,7 @@ func (e *exporter) controller(live controlplane.LiveController) {
 	r.refIn("iam_instance_profile", profileNames, lastPart(spec.ProfileARN))
 	r.set("user_data", func() string { return r.writer("user_data").lines(spec.UserData) })
 	r.add("primary_network_interface").ref("network_interface_id", spec.Interface)
-	for _, disk := range e.Disks {
+	for _, disk := range e.Details.Disks {
 		if slices.ContainsFunc(disk.Attachments, func(a ec2types.VolumeAttachment) bool {
 			return aws.ToString(a.InstanceId) == live.ID && aws.ToString(a.Device) == controlplane.RootDevice
 		}) {

@@ -119,5 +119,6 @@ func (e *exporter) logGroup(live logs.Live) {
 	r := e.declare(clustersFile, "aws_cloudwatch_log_group", live.Address, live.Name)
 	r.text("name", live.Name)
 	r.number("retention_in_days", live.Spec.RetentionDays)
+	r.text("kms_key_id", e.Details.LogKeys[live.Name])
 	r.tags(live.Tags)
 }

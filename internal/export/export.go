@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 
 	"berth/internal/kind"
 	"berth/internal/resource"
@@ -19,12 +22,25 @@ type Input struct {
 	Account, Partition string
 	Kinds              *kind.Catalog
 	Live               *resource.Snapshot
-	// Rules are those of the stack's security groups. Discovery has no use for
-	// the ids by which the provider imports them.
+	Details            Details
+	Secrets            Secrets
+}
+
+// Details are what the provider compares, and discovery has no use for.
+type Details struct {
+	// Rules are those of the stack's security groups, with the ids by which they are imported.
 	Rules []ec2types.SecurityGroupRule
 	// Disks are the volumes attached to the stack's controllers.
-	Disks   []ec2types.Volume
-	Secrets Secrets
+	Disks []ec2types.Volume
+	// Templates holds the latest version of each, by id.
+	Templates map[string]ec2types.LaunchTemplateVersion
+	Fleets    map[string]asgtypes.AutoScalingGroup
+
+	// The rest is for adopted objects only.
+
+	Roles      map[string]iamtypes.Role      // by ARN
+	NodeGroups map[string]ekstypes.Nodegroup // by ARN
+	LogKeys    map[string]string             // by the log group's name
 }
 
 // Result is what an export gives.
@@ -127,10 +143,12 @@ func Terraform(in Input) (*Result, error) {
 			return nil, fmt.Errorf("this Berth cannot export %s (%s), and writes no export that leaves something out", object.Address, object.Kind.Noun)
 		case object.Busy != "":
 			return nil, fmt.Errorf("%s is still changing (%s); let berth apply finish, and export again", object.Address, object.Busy)
+		case object.Tags[resource.TagUnfinished] != "":
+			return nil, fmt.Errorf("an earlier %s of %s did not finish; run it again, and then export", object.Tags[resource.TagUnfinished], object.Address)
 		case object.Broken != "":
 			e.warn("%s is not working (%s), so the plan may replace it.", object.Address, object.Broken)
 		case object.Tags.Adopted() && object.Kind.Precious:
-			e.warn("%s was adopted, so it and its parts may have settings that Berth does not read. Look for those in the plan.", object.Address)
+			e.warn("%s was adopted, so it and its parts may have rare settings that Berth does not read. Look for those in the plan.", object.Address)
 		}
 	}
 	for _, w := range writers {

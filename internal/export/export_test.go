@@ -51,6 +51,7 @@ func TestRefusals(t *testing.T) {
 	for want, object := range map[string]*resource.Object{
 		"cannot export cluster.a.new (novelty)":  {Meta: resource.Meta{Address: "cluster.a.new"}, Kind: resource.Traits{ID: "new", Noun: "novelty"}},
 		"cluster.a is still changing (CREATING)": {Meta: resource.Meta{Address: "cluster.a", Busy: "CREATING"}, Kind: kinds.Cluster.Traits()},
+		"adopt of cluster.a did not finish":      {Meta: resource.Meta{Address: "cluster.a", Tags: resource.Tags{resource.TagUnfinished: "adopt"}}, Kind: kinds.Cluster.Traits()},
 		"owns nothing":                           {Kind: resource.Traits{ID: "foreign"}},
 	} {
 		if _, err := Terraform(Input{Kinds: kinds, Live: resource.NewSnapshot([]*resource.Object{object})}); err == nil || !strings.Contains(err.Error(), want) {

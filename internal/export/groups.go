@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"berth/internal/cloud"
 	"berth/internal/kind/attach"
 	"berth/internal/kind/compute"
 	"berth/internal/kind/eks"
@@ -13,72 +16,6 @@ import (
 )
 
 const fleetNames = "fleet"
-
-func (e *exporter) template(live compute.LiveTemplate) {
-	node := live.Spec.Node
-	r := e.inEC2(groupsFile, "aws_launch_template", live.Meta)
-	r.yieldsIn(live.ID, "latest_version", live.Out.Version)
-	r.text("name", live.Name)
-	if live.Spec.EditedByHand {
-		e.warn("The latest version of %s was not made by Berth, and may have settings that Berth does not read.", live.Address)
-	} else {
-		r.text("description", compute.OurVersion)
-	}
-	r.text("image_id", node.Image)
-	r.text("instance_type", node.InstanceType)
-	r.text("key_name", node.KeyName)
-	r.alwaysFlag("ebs_optimized", node.EBSOptimized)
-	if node.PublicIP == nil {
-		r.refs("vpc_security_group_ids", node.SecurityGroups)
-	} else {
-		eni := r.add("network_interfaces")
-		eni.alwaysNumber("device_index", 0)
-		eni.alwaysFlag("associate_public_ip_address", *node.PublicIP)
-		eni.flag("delete_on_termination", true)
-		eni.refs("security_groups", node.SecurityGroups)
-	}
-	if node.UserData != "" {
-		written := e.Secrets.UserData[strings.TrimSuffix(live.Address, ".launch_template")]
-		r.set("user_data", func() string { return r.writer("user_data").userData(node.UserData, written) })
-	}
-	if strings.HasPrefix(node.ProfileARN, "arn:") {
-		r.add("iam_instance_profile").ref("arn", node.ProfileARN)
-	} else if node.ProfileARN != "" {
-		r.add("iam_instance_profile").text("name", node.ProfileARN)
-	}
-	for _, disk := range node.Disks {
-		mapping := r.add("block_device_mappings")
-		mapping.text("device_name", disk.Device)
-		ebs := mapping.add("ebs")
-		ebs.number("volume_size", disk.Size)
-		ebs.text("volume_type", disk.Type)
-		ebs.number("iops", disk.IOPS)
-		ebs.number("throughput", disk.Throughput)
-		ebs.flag("encrypted", disk.Encrypted)
-		ebs.text("kms_key_id", disk.KMSKeyARN)
-		ebs.flag("delete_on_termination", true)
-	}
-	metadata := r.add("metadata_options")
-	if node.RequireIMDSv2 {
-		metadata.text("http_tokens", "required")
-	}
-	metadata.number("http_put_response_hop_limit", node.HopLimit)
-	r.add("monitoring").alwaysFlag("enabled", node.Monitoring)
-	if node.PlacementGroup != "" {
-		r.add("placement").text("group_name", node.PlacementGroup)
-	}
-	// These keep Berth's tags: dropping them takes a new version, and so new nodes.
-	r.launchTags("instance", node.InstanceTags)
-	r.launchTags("volume", node.VolumeTags)
-}
-
-func (r *managed) launchTags(resourceType string, tags resource.Tags) {
-	if len(tags) > 0 {
-		specification := r.add("tag_specifications")
-		specification.text("resource_type", resourceType)
-		specification.textMap("tags", tags)
-	}
-}
 
 // template refers to the latest version only where the group runs that one.
 func (b *block) template(idName string, template compute.TemplateRef) {
@@ -88,7 +25,7 @@ func (b *block) template(idName string, template compute.TemplateRef) {
 
 // workerGroup has no desired_capacity, so that no apply undoes an autoscaler's work.
 func (e *exporter) workerGroup(live compute.LiveGroup) {
-	spec := live.Spec
+	spec, whole := live.Spec, e.Details.Fleets[live.Name]
 	r := e.declare(groupsFile, "aws_autoscaling_group", live.Address, live.Name)
 	r.text("name", live.Name)
 	r.alwaysNumber("min_size", spec.Sizes.Min)
@@ -98,6 +35,9 @@ func (e *exporter) workerGroup(live compute.LiveGroup) {
 	r.alwaysNumber("health_check_grace_period", seconds(spec.GracePeriod))
 	r.number("max_instance_lifetime", seconds(spec.MaxLifetime))
 	r.flag("protect_from_scale_in", spec.ProtectFromScaleIn)
+	r.flag("capacity_rebalance", aws.ToBool(whole.CapacityRebalance))
+	r.number("default_instance_warmup", cloud.Int(whole.DefaultInstanceWarmup))
+	r.text("placement_group", aws.ToString(whole.PlacementGroup))
 	r.texts("suspended_processes", slices.Sorted(slices.Values(spec.Suspended)))
 	r.texts("enabled_metrics", slices.Sorted(slices.Values(spec.Metrics)))
 	if !slices.Equal(spec.TerminationPolicies, []string{"Default"}) {
@@ -114,10 +54,15 @@ func (e *exporter) workerGroup(live compute.LiveGroup) {
 	r.refsIn("load_balancers", classicNames, classic)
 	r.refs("target_group_arns", targetGroups)
 
+	if policy := whole.InstanceMaintenancePolicy; policy != nil {
+		maintenance := r.add("instance_maintenance_policy")
+		maintenance.alwaysNumber("min_healthy_percentage", cloud.Int(policy.MinHealthyPercentage))
+		maintenance.alwaysNumber("max_healthy_percentage", cloud.Int(policy.MaxHealthyPercentage))
+	}
 	switch {
 	case spec.LaunchConfiguration != "":
 		r.text("launch_configuration", spec.LaunchConfiguration)
-	case len(spec.InstanceTypes) == 0:
+	case whole.MixedInstancesPolicy == nil:
 		r.add("launch_template").template("id", spec.Template)
 	default:
 		mixed := r.add("mixed_instances_policy")
@@ -125,11 +70,13 @@ func (e *exporter) workerGroup(live compute.LiveGroup) {
 		share.alwaysNumber("on_demand_base_capacity", spec.OnDemandBase)
 		share.alwaysNumber("on_demand_percentage_above_base_capacity", spec.OnDemandPercent)
 		share.text("spot_allocation_strategy", spec.SpotStrategy)
-		share.text("spot_max_price", spec.SpotMaxPrice)
+		share.text("spot_max_price", aws.ToString(cloud.Value(whole.MixedInstancesPolicy.InstancesDistribution).SpotMaxPrice))
 		launch := mixed.add("launch_template")
 		launch.add("launch_template_specification").template("launch_template_id", spec.Template)
-		for _, name := range spec.InstanceTypes {
-			launch.add("override").text("instance_type", name)
+		for _, given := range cloud.Value(whole.MixedInstancesPolicy.LaunchTemplate).Overrides {
+			override := launch.add("override")
+			override.text("instance_type", aws.ToString(given.InstanceType))
+			override.text("weighted_capacity", aws.ToString(given.WeightedCapacity))
 		}
 	}
 	r.tagsBy(live.Tags, func(b *block, tags resource.Tags) {
@@ -169,6 +116,11 @@ func (e *exporter) nodeGroup(live eks.LiveNodeGroup) {
 	r.tags(live.Tags)
 	if spec.Template.ID != "" {
 		r.add("launch_template").template("id", spec.Template)
+	}
+	if ssh := e.Details.NodeGroups[live.ID].RemoteAccess; ssh != nil { // without which the provider would replace the group
+		access := r.add("remote_access")
+		access.text("ec2_ssh_key", aws.ToString(ssh.Ec2SshKey))
+		access.refs("source_security_group_ids", ssh.SourceSecurityGroups)
 	}
 
 	scaling := r.add("scaling_config")

@@ -5,10 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"berth/internal/cloud"
 	"berth/internal/kind/iam"
 )
 
 const roleNames, profileNames = "role", "profile"
+
+const usualSession = 3600 // seconds
 
 func (e *exporter) role(live iam.LiveRole) {
 	r := e.declare(iamFile, "aws_iam_role", live.Address, live.Name)
@@ -16,6 +21,11 @@ func (e *exporter) role(live iam.LiveRole) {
 	r.yieldsIn(roleNames, "name", live.Name)
 	r.text("name", live.Name)
 	r.path(live.Spec.Path)
+	whole := e.Details.Roles[live.ID]
+	r.text("description", aws.ToString(whole.Description))
+	if seconds := cloud.Int(whole.MaxSessionDuration); seconds != usualSession {
+		r.number("max_session_duration", seconds)
+	}
 	r.text("permissions_boundary", live.Spec.Boundary)
 	r.document("assume_role_policy", live.Spec.Trust)
 	r.tags(live.Tags)

@@ -79,7 +79,7 @@ func (e *exporter) securityGroup(live vpc.LiveSecurityGroup) {
 	r.ref("vpc_id", live.Spec.VPC)
 
 	var rules []ec2types.SecurityGroupRule
-	for _, rule := range e.Rules {
+	for _, rule := range e.Details.Rules {
 		if aws.ToString(rule.GroupId) == live.ID {
 			rules = append(rules, rule)
 		}

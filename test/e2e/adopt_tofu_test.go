@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 )
 
@@ -20,6 +21,7 @@ func TestAdoptFromOpenTofu(t *testing.T) {
 	)
 	w := newWorld(t)
 	network := w.existingNetwork()
+	must(w.ec2.CreateKeyPair(w.Context(), &ec2.CreateKeyPairInput{KeyName: new("ops")}))(w)
 	empty := w.inventory()
 	save := func(name, text string) {
 		w.check(os.MkdirAll(filepath.Dir(filepath.Join(w.dir, name)), 0o700))
@@ -53,6 +55,12 @@ func TestAdoptFromOpenTofu(t *testing.T) {
 		save("tf/main.tf", source[:strings.Index(source, `module "eks"`)]+removed)
 		w.says(w.tofuOK("tf", "apply", "-auto-approve"), "0 destroyed")
 		w.equal("what exists", slices.DeleteFunc(w.inventory(), isLock), made)
+	})
+
+	w.step("exported, it imports with no change", func(w *world) {
+		files := w.export()
+		w.says(result{stdout: files["HANDOVER.md"]}, "Look for secrets in it")
+		w.importsUnchanged(files, "plan")
 	})
 
 	w.step("a group that workers share a role with cannot go", func(w *world) {

@@ -73,6 +73,11 @@ func (w *world) importsAll(files exported, before []string, clusters int, tofuAr
 			}
 		}
 	}
+	w.importsUnchanged(files, tofuArgs...)
+}
+
+func (w *world) importsUnchanged(files exported, tofuArgs ...string) {
+	w.Helper()
 	w.tofuOK(exportDir, "fmt", "-check")
 	w.tofuOK(exportDir, "init")
 	resources := strings.Count("\n"+files.all(), "\nresource \"") - strings.Count(files["berth_override.tf"], "\nresource \"")

@@ -28,6 +28,6 @@ module "eks" {
   }]
 
   node_groups = {
-    tools = { instance_types = ["m5.large"], k8s_labels = { role = "tools" } }
+    tools = { instance_types = ["m5.large"], key_name = "ops", k8s_labels = { role = "tools" } }
   }
 }

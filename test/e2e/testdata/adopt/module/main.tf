@@ -37,8 +37,10 @@ resource "aws_iam_role_policy_attachment" "cluster" {
 }
 
 resource "aws_iam_role" "workers" {
-  name_prefix        = var.cluster_name
-  assume_role_policy = local.trust.ec2
+  name_prefix          = var.cluster_name
+  description          = "Nodes of ${var.cluster_name}"
+  max_session_duration = 7200
+  assume_role_policy   = local.trust.ec2
 }
 
 resource "aws_iam_role_policy_attachment" "workers" {
@@ -136,7 +138,17 @@ resource "aws_launch_template" "workers_launch_template" {
 
   iam_instance_profile { name = aws_iam_instance_profile.workers.name }
   monitoring { enabled = true }
-  network_interfaces { security_groups = [aws_security_group.workers.id] }
+  enclave_options { enabled = false }
+
+  network_interfaces {
+    security_groups       = [aws_security_group.workers.id]
+    delete_on_termination = true
+  }
+
+  tag_specifications {
+    resource_type = "network-interface"
+    tags          = var.tags
+  }
 
   block_device_mappings {
     device_name = "/dev/xvda"
@@ -154,6 +166,7 @@ resource "aws_autoscaling_group" "workers_launch_template" {
   max_size                  = 3
   vpc_zone_identifier       = var.subnets
   suspended_processes       = ["AZRebalance"]
+  capacity_rebalance        = true
   wait_for_capacity_timeout = "0"
 
   mixed_instances_policy {

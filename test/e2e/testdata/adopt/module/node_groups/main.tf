@@ -14,6 +14,8 @@ resource "aws_eks_node_group" "workers" {
   instance_types         = each.value.instance_types
   labels                 = each.value.k8s_labels
 
+  remote_access { ec2_ssh_key = each.value.key_name }
+
   scaling_config {
     min_size     = 1
     desired_size = 1
