@@ -16,7 +16,9 @@ import (
 )
 
 func (s *state) toValue(decoded any, depth int) cty.Value {
-	if depth > lang.MaxNesting || !s.budget.spend(stepsPerStateValue, hcl.Range{Filename: s.name}) {
+	list, _ := decoded.([]any)
+	entries, _ := decoded.(object)
+	if depth > lang.MaxNesting || !s.budget.spend(stepsPerStateValue*(len(list)+len(entries)), hcl.Range{Filename: s.name}) {
 		return cty.DynamicVal
 	}
 	switch decoded := decoded.(type) {
