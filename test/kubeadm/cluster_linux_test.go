@@ -65,7 +65,7 @@ func TestRealControllers(t *testing.T) {
 	}{
 		{"three controllers and a worker come up", h.create, true},
 		{"a lost controller returns with its volume", h.loseController, true},
-		{"the first controller, having lost its volume too, joins the others", h.loseVolume, true},
+		{"the first controller, having lost its volume and its address too, joins the others", h.loseVolume, true},
 		{"certificates are renewed", h.renew, true},
 		{"a new instance type replaces each in turn", h.roll, *soak},
 		{"a snapshot is restored", h.restore, true},
@@ -167,6 +167,7 @@ func (h *hub) loseVolume() {
 	before, lost := h.members(second), h.instance(first)
 	h.terminate(first)
 	must(h.ec2.DeleteVolume(h.Context(), &ec2.DeleteVolumeInput{VolumeId: new(etcdVolume(lost))}))(h.T)
+	must(h.ec2.DeleteNetworkInterface(h.Context(), &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: lost.NetworkInterfaces[0].NetworkInterfaceId}))(h.T)
 	h.silence(*lost.InstanceId)
 	h.run("berth", "apply", "--auto-approve")
 	after := h.members(first)

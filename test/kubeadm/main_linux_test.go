@@ -52,7 +52,7 @@ func enterHub(t *testing.T) {
 		t.Skip("network namespaces need root")
 	}
 	tools := filepath.Dir(filepath.Dir(sandbox.FindTools()))
-	for _, program := range []string{"ip", "nsenter", "jq", "curl", "openssl", tools + "/etcd/etcdutl", tools + "/env/bin/kubeadm"} {
+	for _, program := range []string{"ip", "nsenter", "jq", "curl", "openssl", "blkid", "/sbin/mkfs.ext4", tools + "/etcd/etcdutl", tools + "/env/bin/kubeadm"} {
 		if _, err := exec.LookPath(program); err != nil {
 			t.Skipf("%v; run scripts/install-tools.sh --boot-tests", err)
 		}

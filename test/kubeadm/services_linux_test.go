@@ -168,9 +168,12 @@ func (h *hub) targets() (addresses []string) {
 		return nil
 	}
 	for _, group := range groups.TargetGroups {
-		health, err := client.DescribeTargetHealth(h.Context(), &elbv2.DescribeTargetHealthInput{TargetGroupArn: group.TargetGroupArn})
-		if err != nil || *group.Port != 6443 {
+		if *group.Port != 6443 {
 			continue
+		}
+		health, err := client.DescribeTargetHealth(h.Context(), &elbv2.DescribeTargetHealthInput{TargetGroupArn: group.TargetGroupArn})
+		if err != nil {
+			return nil
 		}
 		for _, target := range health.TargetHealthDescriptions {
 			if running, ok := h.hosts.Load(*target.Target.Id); ok {

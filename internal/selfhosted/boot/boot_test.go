@@ -146,7 +146,7 @@ func TestControllerFitsAndReadsBack(t *testing.T) {
 	if len(text) > userdata.MaxSize {
 		t.Errorf("the user data is %d bytes", len(text))
 	}
-	want := Controller{Node: Node{Cluster: c.Cluster, Endpoint: c.Endpoint, Version: c.Version}, Slot: 2, Address: c.Address, Volume: c.Volume, Bucket: c.Bucket, Era: 3}
+	want := Controller{Node: Node{Cluster: c.Cluster, Endpoint: c.Endpoint, Version: c.Version}, Slot: 2, Address: c.Address, Volume: c.Volume, ServiceCIDR: c.ServiceCIDR, Bucket: c.Bucket, Era: 3}
 	if diff := cmp.Diff(want, ReadSettings(text).Controller()); diff != "" {
 		t.Error(diff)
 	}

@@ -73,7 +73,7 @@ func (s Settings) Controller() Controller {
 	era, _ := strconv.Atoi(s["ERA"])
 	return Controller{
 		Node: Node{Cluster: s["CLUSTER"], Endpoint: s["ENDPOINT"], Version: s["VERSION"]},
-		Slot: slot, Address: s["ADDRESS"], Volume: s["VOLUME"], Bucket: s["BUCKET"], Era: era,
+		Slot: slot, Address: s["ADDRESS"], Volume: s["VOLUME"], ServiceCIDR: s["SERVICE_CIDR"], Bucket: s["BUCKET"], Era: era,
 	}
 }
 

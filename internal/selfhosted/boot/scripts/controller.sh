@@ -71,13 +71,14 @@ boot() {
   touch "$state/booted"
 }
 
-# A task runs in a process of its own, where its first failure ends it.
+# A task runs in a process of its own, where its first failure ends it. One that
+# hung, as etcdctl's snapshot can, would hold up the join token and the renewals.
 attempt() {
-  if "$0" "$1"; then rm -f "/run/berth/$1.failed"; else touch "/run/berth/$1.failed"; fi
+  if timeout 45m "$0" "$1"; then rm -f "/run/berth/$1.failed"; else touch "/run/berth/$1.failed"; fi
 }
 
 run() {
-  local pause=${BERTH_PAUSE:-20} chore
+  local pause=${BERTH_PAUSE:-20} leader chore
   step starting
   while true; do
     "$0" report || true
@@ -87,8 +88,9 @@ run() {
   while true; do
     attempt renew_if_due
     # etcd has one leader, so what it alone does is done once.
+    if leads_etcd; then leader=true; else leader=false; fi
     for chore in addons join_token remove_dead_nodes hourly_snapshot; do
-      if leads_etcd; then attempt $chore; else rm -f /run/berth/$chore.failed; fi
+      if $leader; then attempt $chore; else rm -f /run/berth/$chore.failed; fi
     done
     sleep "$pause"
   done

@@ -15,15 +15,24 @@ etcd_anywhere() { etcd_at "${PEERS//,/:2379,}:2379" "$@"; }
 members() { etcd_anywhere member list | tr -d ' '; }
 own_entry() { members | awk -F, -v url="$peer_url" '$4 == url'; }
 
+# blkid's status is 2 for a blank device, but also for one that it cannot read, so
+# it is given a copy of what has been read.
+format_if_blank() {
+  local start=$state/volume-start found=0
+  head -c 1M "$1" >"$start"
+  [[ -s $start ]]
+  blkid -p "$start" >/dev/null || found=$?
+  if ((found == 2)); then mkfs.ext4 -q "$1"; fi
+}
+
 mount_volume() {
-  local device=/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_${VOLUME/-/} found=0
+  local device=/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_${VOLUME/-/}
   if mountpoint -q $volume; then return; fi
   step "waiting for the etcd volume $VOLUME"
   [[ -e $device ]] || device=/dev/xvdf
   [[ -e $device ]]
-  # Only blkid's status 2 means that the volume is blank.
-  blkid -p "$device" >/dev/null || found=$?
-  if ((found == 2)); then mkfs.ext4 -q "$device"; fi
+  step "mounting the etcd volume $VOLUME"
+  format_if_blank "$device"
   mkdir -p $volume
   grep -q " $volume " /etc/fstab || echo "$device $volume ext4 defaults,nofail 0 2" >>/etc/fstab
   systemctl daemon-reload
@@ -59,14 +68,13 @@ restore_snapshot() {
 # Joins as a learner, which has no vote and so cannot cost the cluster its quorum.
 # Prints the members that etcd must start with.
 add_member() {
-  local entry
+  local lost entry
   step "joining etcd, which needs a quorum of the other controllers"
+  # A member that has lost its data cannot return under the same id. It may have
+  # lost its address too, so it is found by name, which it has only once started.
+  lost=$(members | awk -F, -v own="$member" '$3 == own { print $1 }')
+  [[ -z $lost ]] || etcd_anywhere member remove "$lost" >&2
   entry=$(own_entry)
-  if [[ $entry == *,started,* ]]; then
-    # A member that has lost its data cannot return under the same id.
-    etcd_anywhere member remove "${entry%%,*}" >&2
-    entry=
-  fi
   [[ $entry ]] || etcd_anywhere member add "$member" --learner --peer-urls "$peer_url" >&2
   members | awk -F, -v url="$peer_url" -v own="$member" '{ print ($4 == url ? own : $3) "=" $4 }' | paste -sd,
 }
