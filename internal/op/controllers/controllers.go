@@ -89,14 +89,15 @@ func (p Plane) Replace(ctx context.Context, old string, onlyAiling bool, swap fu
 	}
 	if len(p.Instances) == 1 {
 		resource.Warn(ctx, "with one controller, the API is down until its successor is up")
-	} else if p.drain(ctx, old) {
-		// The drain took time, in which another may have failed.
-		if _, err := p.checkQuorum(ctx, old, false); err != nil {
-			return err
-		}
+	} else {
+		p.drain(ctx, old)
 	}
 	if err := p.leaveBalancer(ctx, old); err != nil {
 		return err
+	}
+	// All that took minutes, in which another may have failed.
+	if _, err := p.checkQuorum(ctx, old, false); err != nil {
+		return errors.Join(err, p.reinstate(ctx, old))
 	}
 	successor, err := swap()
 	if err != nil {
@@ -122,12 +123,11 @@ func (p Plane) checkQuorum(ctx context.Context, old string, onlyAiling bool) (ou
 	return outcome, err
 }
 
-// drain moves what tolerates a controller's taint, CoreDNS above all, and reports
-// whether anything had to move. A controller can be replaced without it, so a
-// failure is only a warning.
-func (p Plane) drain(ctx context.Context, instance string) (moved bool) {
+// drain moves what tolerates a controller's taint, CoreDNS above all. A controller
+// can be replaced without it, so a failure is only a warning.
+func (p Plane) drain(ctx context.Context, instance string) {
 	if p.Drainer == nil {
-		return false
+		return
 	}
 	var left []string
 	client, err := p.Drainer(ctx)
@@ -138,7 +138,6 @@ func (p Plane) drain(ctx context.Context, instance string) (moved bool) {
 		err = cloud.Poll(ctx, drainTimeout, func() (bool, error) {
 			eviction, err := client.Evict(ctx, instance)
 			if left = slices.Concat(eviction.Blocked, eviction.Stopping); len(left) > 0 {
-				moved = true
 				resource.Status(ctx, "draining %s: %s", instance, strings.Join(left, ", "))
 			}
 			return len(left) == 0, err
@@ -147,7 +146,18 @@ func (p Plane) drain(ctx context.Context, instance string) (moved bool) {
 	if err != nil {
 		resource.Warn(ctx, "%s is replaced without being drained: %s", instance, strings.Join(append([]string{err.Error()}, left...), ", "))
 	}
-	return moved
+}
+
+// reinstate puts back to work a controller that has to stay after all.
+func (p Plane) reinstate(ctx context.Context, instance string) error {
+	if err := p.Pool.Register(ctx, p.AWS, instance); err != nil || p.Drainer == nil {
+		return err
+	}
+	client, err := p.Drainer(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // then drain did not cordon it either
+	}
+	return client.Uncordon(ctx, instance)
 }
 
 func (p Plane) leaveBalancer(ctx context.Context, instance string) error {
