@@ -18,7 +18,11 @@ import (
 	"berth/internal/selfhosted/release"
 )
 
-const snapshotDays = 30
+const (
+	snapshotDays = 30
+	// flannel is the value of networking for the CNI that Berth installs.
+	flannel = "flannel"
+)
 
 // selfHostedPlane is a control plane of Berth's own controllers.
 type selfHostedPlane struct {
@@ -26,6 +30,9 @@ type selfHostedPlane struct {
 	*cluster
 	// live is the cluster in AWS, or nil.
 	live *controlplane.LiveCluster
+	// have is its record, and recorded its etcd's.
+	have     controlplane.ClusterSpec
+	recorded controlplane.Progress
 	// progress is what this apply starts from: a new era, if it restores.
 	progress controlplane.Progress
 	// wanted is the cluster's spec, but for what only apply can learn.
@@ -47,13 +54,12 @@ type selfHostedPlane struct {
 func (b *builder) addSelfHosted(c *cluster) *selfHostedPlane {
 	p := &selfHostedPlane{b: b, cluster: c, live: resource.Find(b.Live, b.Kinds.SelfHosted, c.Address())}
 	c.plane = p
-	if p.live != nil {
-		c.liveName, p.progress = p.live.Name, controlplane.ReadProgress(p.live.Tags)
-	}
+	p.readRecords()
 	p.wanted = controlplane.ClusterSpec{Count: c.Controllers.Count, PodCIDR: c.Controllers.PodCIDR, Networking: c.Controllers.Networking}
 	p.chooseRelease()
 	p.chooseImage()
 	p.chooseServiceCIDR()
+	p.checkPodRange()
 	p.checkSurvives()
 	p.addFirewalls()
 	p.addEntrance()
@@ -71,6 +77,26 @@ func (b *builder) addSelfHosted(c *cluster) *selfHostedPlane {
 		}))
 	p.addControllers()
 	return p
+}
+
+// readRecords lets running controllers speak for records that are lost or out of
+// date. Otherwise a cluster could be taken for a new one, and get a second etcd.
+func (p *selfHostedPlane) readRecords() {
+	if p.live == nil {
+		return
+	}
+	p.liveName, p.have, p.recorded = p.live.Name, p.live.Spec, controlplane.ReadProgress(p.live.Tags)
+	p.progress = p.recorded
+	for _, controller := range resource.Owned(p.b.Live, p.b.Kinds.Controller) {
+		if !resource.Within(controller.Address, p.Address()) {
+			continue
+		}
+		p.progress = p.progress.Seeing(controller.Spec)
+		if spec := controller.Spec; p.have.Version == "" {
+			p.have.Version, p.have.ServiceCIDR = spec.Boot.Version, spec.Boot.ServiceCIDR
+			p.have.Image, p.have.Arch = spec.Image, string(config.ArchOf(spec.InstanceType))
+		}
+	}
 }
 
 // host is the name by which everything reaches the API.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"berth/internal/cloud"
 	"berth/internal/config"
 	"berth/internal/diag"
 	"berth/internal/kind/controlplane"
@@ -52,6 +51,25 @@ func checkSelfHosted(problems *diag.List, c *config.Cluster) {
 	}
 }
 
+// nodePrefixBits is the size of the share of pod_cidr that Kubernetes gives each node.
+const nodePrefixBits = 24
+
+// checkPodRange warns of nodes that would join and get no addresses for their pods.
+func (p *selfHostedPlane) checkPodRange() {
+	if p.wanted.Networking != flannel {
+		return // another CNI may share out addresses its own way
+	}
+	pods, nodes := netip.MustParsePrefix(p.wanted.PodCIDR), p.wanted.Count
+	for _, g := range p.Groups {
+		nodes += g.MaxSize
+	}
+	// A roll needs room for one more.
+	if room := 1 << (nodePrefixBits - pods.Bits()); nodes >= room {
+		p.b.Problems.Warn(p.Controllers.At("pod_cidr"), fmt.Sprintf("%s has room for %d nodes, and %s may have %d and more during a roll", pods, room, p.Address(), nodes),
+			"Each node takes a /24. Choose a wider pod_cidr, which cannot be changed later, or lower max_size.")
+	}
+}
+
 // unknownRelease is an error in a plan, and a warning before: as for EKS, a retired
 // version does not make the file itself wrong.
 func unknownRelease(report func(at hcl.Range, cause, fix string), at hcl.Range, version string) {
@@ -61,7 +79,7 @@ func unknownRelease(report func(at hcl.Range, cause, fix string), at hcl.Range, 
 
 // chooseRelease keeps a minor's patch until --update-images, as it would an image.
 func (p *selfHostedPlane) chooseRelease() {
-	b, at, running := p.b, p.At("version"), cloud.Value(p.live).Spec.Version
+	b, at, running := p.b, p.At("version"), p.have.Version
 	if b.UpdateImages {
 		running = ""
 	}
@@ -89,7 +107,7 @@ func (p *selfHostedPlane) chooseRelease() {
 }
 
 func (p *selfHostedPlane) chooseImage() {
-	b, written, have := p.b, p.Controllers, cloud.Value(p.live).Spec
+	b, written, have := p.b, p.Controllers, p.have
 	selector := lookup.ControllerSelector(p.Cluster)
 	switch found, exists := b.Facts.InstanceTypes[written.InstanceType]; {
 	case !exists:
@@ -119,7 +137,7 @@ func (p *selfHostedPlane) chooseServiceCIDR() {
 		b.Problems.Error(p.Controllers.At("pod_cidr"), fmt.Sprintf("the pods' range, %s, overlaps the VPC (%s)", p.wanted.PodCIDR, strings.Join(vpcRanges, ", ")),
 			"Set pod_cidr to a range outside it.")
 	}
-	p.wanted.ServiceCIDR = cmp.Or(p.ServiceCIDR, cloud.Value(p.live).Spec.ServiceCIDR)
+	p.wanted.ServiceCIDR = cmp.Or(p.ServiceCIDR, p.have.ServiceCIDR)
 	for _, block := range []string{"10.96.0.0/16", "172.20.0.0/16", "192.168.0.0/16"} {
 		if p.wanted.ServiceCIDR == "" && !overlaps(block, vpcRanges...) && !overlaps(block, p.wanted.PodCIDR) {
 			p.wanted.ServiceCIDR = block
@@ -134,7 +152,10 @@ func (p *selfHostedPlane) chooseServiceCIDR() {
 // checkSurvives refuses what would lose the cluster's data, or quietly put an
 // empty cluster in its place.
 func (p *selfHostedPlane) checkSurvives() {
-	b, have := p.b, cloud.Value(p.live).Spec
+	if p.live != nil && p.live.Tags[resource.TagUnfinished] != "" {
+		return // its parts are released, not lost, and the planner says how to go on
+	}
+	b, have := p.b, p.have
 	volumes, count := 0, have.Count
 	for _, volume := range resource.Owned(b.Live, b.Kinds.EtcdVolume) {
 		if rest, ours := strings.CutPrefix(volume.Address, p.Address()+".controller."); ours {
@@ -147,7 +168,7 @@ func (p *selfHostedPlane) checkSurvives() {
 	switch noSecrets := p.live == nil || slices.Contains(have.Missing, controlplane.PKIParameter); {
 	case noSecrets && (volumes > 0 || p.progress.Members > 0):
 		b.Problems.Error(p.Block, fmt.Sprintf("the certificate authorities of %s are gone from SSM (%s/%s), and new ones would lock every node out", p.Address(), path, controlplane.PKIParameter),
-			"Put the parameter back from a copy; each controller has its files in /etc/kubernetes/pki. "+toStartAgain)
+			"Put the parameter back from a copy, with its tags; each controller has its files in /etc/kubernetes/pki. "+toStartAgain)
 	case p.Controllers.Count < count:
 		b.Problems.Error(p.Controllers.At("count"), fmt.Sprintf("%s has %d controllers, and Berth does not take members out of etcd", p.Address(), count),
 			fmt.Sprintf("Write count = %d. %s", count, b.Kinds.SelfHosted.Traits().SideBySide))

@@ -1,10 +1,8 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -118,7 +116,7 @@ func (p *selfHostedPlane) bootOf(r *resource.Refs, s *slot) boot.Controller {
 	document := boot.Controller{
 		Node: p.bootNode(r, p.wanted.Version, config.Arch(p.wanted.Arch)), Slot: s.number, Address: s.eni.Out(r).Address, Volume: s.volume.Out(r).ID,
 		Peers:   cloud.Map(p.slots, func(peer *slot) string { return peer.eni.Out(r).Address }),
-		PodCIDR: p.wanted.PodCIDR, ServiceCIDR: p.wanted.ServiceCIDR, Flannel: p.wanted.Networking == "flannel",
+		PodCIDR: p.wanted.PodCIDR, ServiceCIDR: p.wanted.ServiceCIDR, Flannel: p.wanted.Networking == flannel,
 		Bucket: p.handle.Out(r).Bucket, Era: p.progress.Era,
 	}
 	if s.number == 1 && p.progress.Members == 0 {
@@ -195,67 +193,18 @@ func (p *selfHostedPlane) proposeHealthy(r *resource.Refs) *resource.Proposal {
 		unsettled = unsettled || s.liveController == nil || !controlplane.Serving(*s.liveController)
 	}
 	reached := controlplane.Progress{Era: p.progress.Era, Members: len(p.slots), Version: p.wanted.Version}
-	if !changing && !unsettled && reached == p.progress {
+	if !changing && !unsettled && reached == p.recorded {
 		return nil
 	}
 	return &resource.Proposal{
-		Action: resource.ActionUpdate, Noun: "controller health", Implied: changing || reached == p.progress, Usual: usualBoot,
+		Action: resource.ActionUpdate, Noun: "controller health", Implied: changing || reached == p.recorded, Usual: usualBoot,
 		Fields: resource.Fields{{Name: "controllers", Before: "not seen healthy yet", After: "healthy"}},
 		Run: func(ctx context.Context) error {
 			plane := p.running()
-			if err := plane.AwaitHealthy(ctx, plane.Instances...); err != nil || reached == p.progress {
+			if err := plane.AwaitHealthy(ctx, plane.Instances...); err != nil || reached == p.recorded {
 				return err
 			}
 			return p.setRecords(ctx, reached.Tags())
 		},
 	}
-}
-
-var snapshotName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$`)
-
-// addRestore starts a new era when an operator has asked for one. The request is
-// withdrawn last, so an interrupted restore starts again.
-func (p *selfHostedPlane) addRestore() {
-	b, snapshot := p.b, cloud.Value(p.live).Spec.Restore
-	if snapshot == "" {
-		return
-	}
-	bucket, request := p.live.Out.Bucket, controlplane.Path(p.liveName)+"/"+controlplane.RestoreParameter
-	fix := fmt.Sprintf(`Write the name of a snapshot in s3://%s to the SSM parameter %s, or "none".`, bucket, request)
-	if !snapshotName.MatchString(snapshot) {
-		b.Problems.Error(p.Controllers.Block, fmt.Sprintf("%s is to be restored from %q, which is not a snapshot's name", p.Address(), snapshot), fix)
-	}
-	p.progress = controlplane.Progress{Era: p.progress.Era + 1, Version: p.progress.Version, Snapshot: snapshot}
-	proposal := &resource.Proposal{
-		Action: resource.ActionReplace, Noun: "etcd data", Fields: resource.Fields{{Name: "snapshot", After: snapshot}},
-		Notes: []string{
-			"Every controller stops, and the cluster goes back to this snapshot. All that has changed in it since is lost.",
-			`To call this off, write "none" to the SSM parameter ` + request + ".",
-		},
-		Check: func(ctx context.Context) *resource.Lack {
-			if found, err := b.Kinds.Snapshots.Holds(ctx, bucket, snapshot); !found {
-				return &resource.Lack{Cause: fmt.Sprintf("%s is to be restored from %s: %v", p.Address(), snapshot, cmp.Or[any](err, "there is no such snapshot")), Fix: fix}
-			}
-			return nil
-		},
-		Run: func(ctx context.Context) error {
-			_, err := cloud.Each(ctx, p.slots, func(ctx context.Context, s *slot) ([]struct{}, error) {
-				if s.liveController == nil {
-					return nil, nil
-				}
-				return nil, b.Kinds.Controller.Delete(ctx, *s.liveController)
-			})
-			if err == nil {
-				err = p.setRecords(ctx, p.progress.Tags())
-			}
-			if err != nil {
-				return err
-			}
-			return controlplane.ClearRestore(ctx, b.AWS, p.liveName)
-		},
-	}
-	p.wired = append(p.wired, b.Graph.Do(resource.Operation{
-		Declaration: resource.Declaration{Address: p.Address() + ".restore", At: p.Controllers.Block, After: append(slices.Clone(p.wired), p.handle)},
-		Propose:     func(*resource.Refs) *resource.Proposal { return proposal },
-	}))
 }

@@ -25,7 +25,7 @@ var ingressPorts = []int{80, 443}
 // networking: the API, the kubelet and the CNI's traffic. A CNI that Berth does
 // not know gets every port but etcd's, 2379 to 2381.
 var fromWorkers = map[string][]vpc.Ports{
-	"flannel": {vpc.Port("tcp", controlplane.APIPort), vpc.Port("tcp", 10250), vpc.Port("udp", 8472)},
+	flannel: {vpc.Port("tcp", controlplane.APIPort), vpc.Port("tcp", 10250), vpc.Port("udp", 8472)},
 	"none": {
 		{Protocol: "tcp", To: 2378}, {Protocol: "tcp", From: 2382, To: 65535}, {Protocol: "udp", To: 65535},
 		{Protocol: "icmp", From: -1, To: -1},
@@ -222,6 +222,14 @@ func (p *selfHostedPlane) placeSlots(reached []string) {
 		s.subnet = choices[0]
 		inZone[s.subnet.zone]++
 		p.slots = append(p.slots, s)
+	}
+	for _, s := range p.slots {
+		isPublic := slices.ContainsFunc(b.network.public, func(one subnet) bool { return one.liveID == s.subnet.liveID })
+		if b.File.Network.Existing() && s.liveInterface == nil && isPublic && !s.subnet.publicIPs {
+			b.Problems.Warn(at, fmt.Sprintf("%s gives out no public addresses, so a controller in that public subnet cannot reach the internet to boot", s.subnet.liveID),
+				"Give the controllers private subnets with a NAT gateway, or first turn on the subnets' auto-assign setting.")
+			break
+		}
 	}
 	if p.live == nil && p.Controllers.Count > 1 && len(inZone) < 3 {
 		b.Problems.Warn(at, fmt.Sprintf("the controllers of %s are in fewer than three zones, so losing one zone can stop the API", p.Address()), "Give it subnets in three zones.")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
 	"berth/sandbox"
@@ -46,6 +48,32 @@ func (w *world) terminateControllers(instances ...ec2types.Instance) {
 
 func (w *world) clusterParameter(name string) string {
 	return *must(w.ssm.GetParameter(w.Context(), &ssm.GetParameterInput{Name: new("/berth-clusters/" + name), WithDecryption: new(true)}))(w).Parameter.Value
+}
+
+func (w *world) controllerUserData(controller ec2types.Instance) string {
+	attribute := must(w.ec2.DescribeInstanceAttribute(w.Context(), &ec2.DescribeInstanceAttributeInput{InstanceId: controller.InstanceId, Attribute: "userData"}))(w)
+	return string(must(base64.StdEncoding.DecodeString(*attribute.UserData.Value))(w))
+}
+
+// controlPlaneTags lists the tag keys on a cluster's parameters and on every bucket.
+func (w *world) controlPlaneTags(cluster string) (keys []string) {
+	ctx, store := w.Context(), s3.NewFromConfig(w.account.Config(region))
+	for _, part := range []string{"cluster", "pki", "join-token", "restore", "report-1"} {
+		input := &ssm.ListTagsForResourceInput{ResourceType: "Parameter", ResourceId: new("/berth-clusters/" + cluster + "/" + part)}
+		for _, tag := range must(w.ssm.ListTagsForResource(ctx, input))(w).TagList {
+			keys = append(keys, *tag.Key)
+		}
+	}
+	for _, bucket := range must(store.ListBuckets(ctx, &s3.ListBucketsInput{}))(w).Buckets {
+		reply, err := store.GetBucketTagging(ctx, &s3.GetBucketTaggingInput{Bucket: bucket.Name})
+		if err != nil && strings.Contains(err.Error(), "NoSuchTagSet") {
+			continue
+		}
+		for _, tag := range must(reply, err)(w).TagSet {
+			keys = append(keys, *tag.Key)
+		}
+	}
+	return keys
 }
 
 type controllersStatus struct {

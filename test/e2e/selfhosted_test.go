@@ -104,6 +104,21 @@ func TestSelfHostedExample(t *testing.T) {
 		}
 	})
 
+	w.step("a controller goes back to work if another fails while it is leaving", func(w *world) {
+		balancer := must(w.elbv2.DescribeLoadBalancers(w.Context(), &elbv2.DescribeLoadBalancersInput{}))(w).LoadBalancers[0].LoadBalancerArn
+		targets, repairs := w.forwarding(balancer), make(chan func(), 1)
+		defer w.account.Observe(func(call sandbox.Call) {
+			if call.Action == "DeregisterTargets" && len(repairs) == 0 {
+				repairs <- w.account.SelfHosted().FailController(*controllers[2].InstanceId)
+			}
+		})()
+		w.says(w.fails(applyArgs("--var", "kubernetes=1.36.1")...), *controllers[0].InstanceId+" was left running", *controllers[2].InstanceId+" is unhealthy")
+		w.equal("the targets", w.forwarding(balancer), targets)
+		w.equal("the cordoned nodes", kubectl(w, "get", "nodes", "--field-selector=spec.unschedulable=true", "-o", "name"), []string{})
+		(<-repairs)()
+		w.eventually("the other recovers", func() bool { return strings.Contains(w.clusterParameter("harbour/report-3"), `"healthy"`) })
+	})
+
 	w.step("an upgrade replaces controllers in turn, and then workers", func(w *world) {
 		w.says(w.refuses(applyArgs("--var", "kubernetes=1.34")...), "does not take a cluster back")
 		kubectl(w, "create", "configmap", "cargo")
@@ -212,6 +227,23 @@ func TestSelfHostedLife(t *testing.T) {
 		w.edit("count = 3", "count = 5")
 		w.apply()
 		w.equal("healthy controllers", w.controllersStatus().Healthy, 5)
+	})
+
+	w.step("lost records start no second etcd, and change no other controller", func(w *world) {
+		running := w.controllers()
+		w.terminateControllers(running[0])
+		must(w.ec2.DeleteVolume(w.Context(), &ec2.DeleteVolumeInput{VolumeId: new(strings.Fields(slotOf(running[0]))[1])}))(w)
+		must(w.ssm.DeleteParameter(w.Context(), &ssm.DeleteParameterInput{Name: new("/berth-clusters/edge-main/cluster")}))(w)
+		must(w.ssm.RemoveTagsFromResource(w.Context(), &ssm.RemoveTagsFromResourceInput{
+			ResourceType: "Parameter", ResourceId: new("/berth-clusters/edge-main/pki"), TagKeys: []string{"berth:etcd"},
+		}))(w)
+		w.account.PublishImages()
+		w.apply()
+		now := w.controllers()
+		w.equal("the others", mapped(now[1:], controllerID), mapped(running[1:], controllerID))
+		if settings := w.controllerUserData(now[0]); !strings.Contains(settings, "FOUNDER='false'") || !strings.Contains(settings, "ERA='1'") {
+			w.Errorf("the first controller does not join the others:\n%s", settings)
+		}
 	})
 
 	w.step("a move changes no instance", func(w *world) {

@@ -100,17 +100,17 @@ func (k Bucket) Create(ctx context.Context, id resource.Identity, want BucketSpe
 	if k.AWS.Region != "us-east-1" { // which S3 refuses to be told
 		input.CreateBucketConfiguration = &types.CreateBucketConfiguration{LocationConstraint: types.BucketLocationConstraint(k.AWS.Region)}
 	}
-	if _, err := k.AWS.S3().CreateBucket(ctx, input); cloud.Ignore(err, "BucketAlreadyOwnedByYou") != nil {
-		return None{}, err
-	}
-	err := cloud.Poll(ctx, settleTimeout, func() (bool, error) {
-		err := k.Tag(ctx, resource.Meta{ID: want.Name}, id.Tags, nil)
-		return err == nil, cloud.Ignore(err, noSuchBucket)
+	// For a while, any call may miss the new bucket or collide with the last change to it.
+	return None{}, cloud.Poll(ctx, settleTimeout, func() (bool, error) {
+		_, err := k.AWS.S3().CreateBucket(ctx, input)
+		if err = cloud.Ignore(err, "BucketAlreadyOwnedByYou"); err == nil {
+			err = k.Tag(ctx, resource.Meta{ID: want.Name}, id.Tags, nil)
+		}
+		if err == nil {
+			_, err = k.Update(ctx, LiveBucket{}, want, nil)
+		}
+		return err == nil, cloud.Ignore(err, noSuchBucket, "OperationAborted")
 	})
-	if err != nil {
-		return None{}, err
-	}
-	return k.Update(ctx, LiveBucket{}, want, nil)
 }
 
 // Update implements resource.Kind. Rules that others added stay.
@@ -132,9 +132,11 @@ func (k Bucket) Update(ctx context.Context, _ LiveBucket, want BucketSpec, _ res
 // Tag implements resource.Tagger. S3 takes only the whole set.
 func (k Bucket) Tag(ctx context.Context, object resource.Meta, set resource.Tags, remove []string) error {
 	tags := resource.Merge(object.Tags, set)
-	_, err := k.AWS.S3().PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &object.ID, Tagging: &types.Tagging{
-		TagSet: cloud.Map(resource.Missing(tags.Keys(), remove), func(key string) types.Tag { return types.Tag{Key: &key, Value: new(tags[key])} }),
-	}})
+	tagSet := []types.Tag{} // an empty set removes the last tag, but a nil one is not sent
+	for _, key := range resource.Missing(tags.Keys(), remove) {
+		tagSet = append(tagSet, types.Tag{Key: &key, Value: new(tags[key])})
+	}
+	_, err := k.AWS.S3().PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &object.ID, Tagging: &types.Tagging{TagSet: tagSet}})
 	return err
 }
 

@@ -129,7 +129,7 @@ func (k Controller) List(ctx context.Context, scope *resource.Scope) ([]LiveCont
 				live.Uses = append(live.Uses, cluster.Out.Bucket)
 			}
 		}
-		live.Spec.Ailment = ailment(live.Spec.Report, live.Created, time.Now())
+		live.Spec.Ailment = ailment(live.Spec, live.Created, time.Now())
 		live.Spec.Pool, err = k.poolOf(ctx, scope, address, live.ID)
 		return []LiveController{live}, err
 	})
@@ -145,8 +145,8 @@ func (k Controller) read(ctx context.Context, instance types.Instance) (LiveCont
 	spec := ControllerSpec{
 		Image: aws.ToString(instance.ImageId), InstanceType: string(instance.InstanceType),
 		ProfileARN: aws.ToString(cloud.Value(instance.IamInstanceProfile).Arn), Boot: boot.ReadSettings(string(userData)).Controller(),
+		UserData: string(userData),
 	}
-	spec.UserData = string(userData)
 	spec.DiskSize, _ = strconv.Atoi(tags[tagDiskSize])
 	for _, eni := range instance.NetworkInterfaces {
 		if cloud.Int(cloud.Value(eni.Attachment).DeviceIndex) == 0 {
@@ -178,8 +178,10 @@ func (k Controller) impairment(ctx context.Context, id string) (string, error) {
 	return "", cloud.IgnoreNotFound(err)
 }
 
-func ailment(report Report, launched, now time.Time) string {
-	switch {
+func ailment(spec ControllerSpec, launched, now time.Time) string {
+	switch report := spec.Report; {
+	case report.Health == Starting && spec.Detached:
+		// An apply was stopped before it attached the volume, and the boot goes on once that is done.
 	case report.Health == "" || report.Health == Starting:
 		if now.Sub(launched) > BootTime {
 			return "its first boot is stuck: " + cmp.Or(report.Problem, "it has never reported")

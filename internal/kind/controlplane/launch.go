@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -30,7 +32,7 @@ func (k Controller) Create(ctx context.Context, id resource.Identity, want Contr
 	if err != nil {
 		return vpc.Ref{}, err
 	}
-	if err := awaitFree(ctx, k.AWS, want.Interface, interfaceUse, false); err != nil {
+	if err := awaitFree(ctx, k.AWS, want.Interface, interfaceUse, toAttach); err != nil {
 		return vpc.Ref{}, err
 	}
 	made, err := k.AWS.EC2().RunInstances(ctx, &ec2.RunInstancesInput{
@@ -84,7 +86,7 @@ func (k Controller) attach(ctx context.Context, id, volume string) error {
 	if done, err := attached(); done || err != nil {
 		return err
 	}
-	if err := awaitFree(ctx, k.AWS, volume, volumeUse, false); err != nil {
+	if err := awaitFree(ctx, k.AWS, volume, volumeUse, toAttach); err != nil {
 		return err
 	}
 	// A repeat of a call whose reply was lost finds the volume in use.
@@ -110,6 +112,23 @@ func (k Controller) Update(ctx context.Context, have LiveController, want Contro
 		}
 	}
 	return out, k.connect(ctx, have.ID, want)
+}
+
+// Tag implements resource.Tagger. The controller's own disk has its address and the
+// user's tags, and goes first, since only the instance shows work left undone.
+func (k Controller) Tag(ctx context.Context, object resource.Meta, set resource.Tags, remove []string) error {
+	diskSet := maps.Clone(set)
+	maps.DeleteFunc(diskSet, func(key, _ string) bool { return resource.KeptByOthers(key) && key != resource.TagAddress })
+	if diskRemove := slices.DeleteFunc(slices.Clone(remove), resource.KeptByOthers); len(diskSet)+len(diskRemove) > 0 {
+		disks, err := volumes(ctx, k.AWS, slices.Concat(ec2tag.Where("attachment.instance-id", object.ID), ec2tag.Where("attachment.device", RootDevice)))
+		if err == nil {
+			err = ec2tag.Change(ctx, k.AWS, cloud.Map(disks, func(disk types.Volume) string { return aws.ToString(disk.VolumeId) }), diskSet, diskRemove)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return k.Tagger.Tag(ctx, object, set, remove)
 }
 
 // Delete implements resource.Kind. It returns once the controller has stopped for good.

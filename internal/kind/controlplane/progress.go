@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -43,4 +44,18 @@ func ReadProgress(tags resource.Tags) Progress {
 	era, _ := strconv.Atoi(fields["era"])
 	members, _ := strconv.Atoi(fields["members"])
 	return Progress{Era: era, Members: members, Version: fields["version"], Snapshot: fields["snapshot"]}
+}
+
+// Seeing adds what a live controller proves: its era has begun, and etcd has been
+// founded if it has booted or is not the first.
+func (p Progress) Seeing(controller ControllerSpec) Progress {
+	settings, report := controller.Boot, controller.Report
+	if settings.Era < p.Era {
+		return p
+	}
+	p.Era = settings.Era
+	if p.Members == 0 && (settings.Slot > 1 || report.Health == Healthy || report.Health == Unhealthy) {
+		p.Members, p.Version, p.Snapshot = max(1, report.Voters), cmp.Or(p.Version, settings.Version), ""
+	}
+	return p
 }

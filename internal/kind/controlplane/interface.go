@@ -1,0 +1,106 @@
+package controlplane
+
+import (
+	"context"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"berth/internal/cloud"
+	"berth/internal/kind/ec2tag"
+	"berth/internal/kind/vpc"
+	"berth/internal/resource"
+)
+
+// Interface keeps a slot's address, by which etcd knows its member, from one
+// controller to the next.
+type Interface struct{ ec2tag.Tagger }
+
+// InterfaceDescription is how EC2 shows one.
+const InterfaceDescription = "Berth controller"
+
+// InterfaceSpec describes a network interface.
+type InterfaceSpec struct {
+	Subnet         string
+	SecurityGroups []string
+	// Address is asked for when the interface is made. If empty, EC2 chooses.
+	Address string
+}
+
+// InterfaceRef is a network interface's output.
+type InterfaceRef struct{ ID, Address string }
+
+// LiveInterface is a network interface as AWS has it.
+type LiveInterface = resource.Live[InterfaceSpec, InterfaceRef]
+
+// Traits implements resource.Kind.
+func (Interface) Traits() resource.Traits {
+	return resource.Traits{ID: "controller-interface", Noun: "network interface", Unnamed: true, SideBySide: Cluster{}.Traits().SideBySide}
+}
+
+// List implements resource.Kind.
+func (k Interface) List(ctx context.Context, scope *resource.Scope) ([]LiveInterface, error) {
+	found, err := vpc.Interfaces(ctx, k.AWS, ofKind(scope, k.Traits()))
+	return cloud.Map(found, func(eni types.NetworkInterface) LiveInterface {
+		spec := InterfaceSpec{
+			Subnet: aws.ToString(eni.SubnetId), Address: aws.ToString(eni.PrivateIpAddress),
+			SecurityGroups: cloud.Map(eni.Groups, func(group types.GroupIdentifier) string { return aws.ToString(group.GroupId) }),
+		}
+		id := aws.ToString(eni.NetworkInterfaceId)
+		return LiveInterface{Spec: spec, Out: InterfaceRef{id, spec.Address}, Meta: resource.Meta{
+			ID: id, Tags: ec2tag.Read(eni.TagSet), Uses: slices.Concat(vpc.InSubnets(spec.Subnet), spec.SecurityGroups),
+		}}
+	}), err
+}
+
+// Predict implements resource.Predictor.
+func (Interface) Predict(_ string, spec InterfaceSpec, out InterfaceRef) InterfaceRef {
+	if spec.Address != "" {
+		out.Address = spec.Address
+	}
+	return out
+}
+
+// Diff implements resource.Kind.
+func (Interface) Diff(d *resource.Differ, want, have InterfaceSpec) {
+	d.String("subnet", resource.Refuse, want.Subnet, have.Subnet)
+	d.Set("security_group_ids", resource.Update, want.SecurityGroups, have.SecurityGroups)
+	if want.Address != "" {
+		d.String("address", resource.Refuse, want.Address, have.Address)
+	}
+}
+
+// Create implements resource.Kind.
+func (k Interface) Create(ctx context.Context, id resource.Identity, want InterfaceSpec) (InterfaceRef, error) {
+	made, err := k.AWS.EC2().CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
+		SubnetId: &want.Subnet, Groups: want.SecurityGroups, PrivateIpAddress: cloud.Optional(want.Address), Description: new(InterfaceDescription),
+		TagSpecifications: ec2tag.OnCreate(types.ResourceTypeNetworkInterface, id.Tags),
+	})
+	eni := cloud.Value(cloud.Value(made).NetworkInterface)
+	return InterfaceRef{aws.ToString(eni.NetworkInterfaceId), aws.ToString(eni.PrivateIpAddress)}, err
+}
+
+// Update implements resource.Kind.
+func (k Interface) Update(ctx context.Context, have LiveInterface, want InterfaceSpec, _ resource.Fields) (InterfaceRef, error) {
+	_, err := k.AWS.EC2().ModifyNetworkInterfaceAttribute(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{NetworkInterfaceId: &have.ID, Groups: want.SecurityGroups})
+	return have.Out, err
+}
+
+// Delete implements resource.Kind.
+func (k Interface) Delete(ctx context.Context, have LiveInterface) error {
+	if err := awaitFree(ctx, k.AWS, have.ID, interfaceUse, toDelete); err != nil {
+		return err
+	}
+	_, err := k.AWS.EC2().DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &have.ID})
+	return cloud.IgnoreNotFound(err)
+}
+
+func interfaceUse(ctx context.Context, a *cloud.AWS, id string) (use, error) {
+	found, err := vpc.Interfaces(ctx, a, ec2tag.Where("network-interface-id", id))
+	if len(found) == 0 {
+		return use{}, err
+	}
+	return use{exists: true, free: found[0].Status == types.NetworkInterfaceStatusAvailable, instance: aws.ToString(cloud.Value(found[0].Attachment).InstanceId)}, err
+}

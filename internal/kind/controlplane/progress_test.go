@@ -1,0 +1,32 @@
+package controlplane
+
+import (
+	"testing"
+
+	"berth/internal/selfhosted/boot"
+)
+
+func TestSeeing(t *testing.T) {
+	controller := func(slot, era int, report Report) ControllerSpec {
+		return ControllerSpec{Boot: boot.Controller{Node: boot.Node{Version: "1.35.2"}, Slot: slot, Era: era}, Report: report}
+	}
+	restoring, running := Progress{Era: 1, Version: "1.35.1", Snapshot: "noon.db"}, Progress{Members: 3, Version: "1.34.0"}
+	healthy := Report{Health: Healthy, Voters: 3}
+	for _, c := range []struct {
+		name       string
+		recorded   Progress
+		controller ControllerSpec
+		want       Progress
+	}{
+		{"a founder that is booting", Progress{}, controller(1, 0, Report{Health: Starting}), Progress{}},
+		{"a founder that has booted", restoring, controller(1, 1, Report{Health: Unhealthy}), Progress{Era: 1, Members: 1, Version: "1.35.1"}},
+		{"a silent second", Progress{}, controller(2, 0, Report{}), Progress{Members: 1, Version: "1.35.2"}},
+		{"a lost record", Progress{}, controller(1, 2, healthy), Progress{Era: 2, Members: 3, Version: "1.35.2"}},
+		{"one from before the restore", restoring, controller(2, 0, healthy), restoring},
+		{"an upgrade under way", running, controller(1, 0, healthy), running},
+	} {
+		if got := ReadProgress(c.recorded.Tags()).Seeing(c.controller); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", c.name, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package controlplane
+
+import (
+	"context"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"berth/internal/cloud"
+	"berth/internal/kind/ec2tag"
+	"berth/internal/kind/vpc"
+	"berth/internal/resource"
+)
+
+// tagPeer records on a volume the address that its etcd member has.
+const tagPeer = "berth:peer"
+
+// Volume holds one etcd member's data. No change to it is ever a replacement.
+type Volume struct{ ec2tag.Tagger }
+
+// VolumeSpec describes an etcd volume. Its size and speed are left to the
+// operator once it exists.
+type VolumeSpec struct {
+	Zone string
+	Peer string
+	// Size and Type are set on live volumes only.
+	Size int
+	Type string
+}
+
+// LiveVolume is an etcd volume as AWS has it.
+type LiveVolume = resource.Live[VolumeSpec, vpc.Ref]
+
+// volumeGiB leaves room for etcd's 2 GiB quota, its log, and the data that a restore sets aside.
+const volumeGiB = 20
+
+// Traits implements resource.Kind.
+func (Volume) Traits() resource.Traits {
+	return resource.Traits{ID: "etcd-volume", Noun: "etcd volume", Unnamed: true, SideBySide: Cluster{}.Traits().SideBySide}
+}
+
+func volumes(ctx context.Context, a *cloud.AWS, filters []types.Filter) ([]types.Volume, error) {
+	found, err := cloud.All(ctx, ec2.NewDescribeVolumesPaginator(a.EC2(), &ec2.DescribeVolumesInput{Filters: filters, MaxResults: cloud.Int32(500)}),
+		func(page *ec2.DescribeVolumesOutput) []types.Volume { return page.Volumes })
+	return slices.DeleteFunc(found, func(v types.Volume) bool {
+		return v.State == types.VolumeStateDeleting || v.State == types.VolumeStateDeleted
+	}), err
+}
+
+// List implements resource.Kind.
+func (k Volume) List(ctx context.Context, scope *resource.Scope) ([]LiveVolume, error) {
+	found, err := volumes(ctx, k.AWS, ofKind(scope, k.Traits()))
+	return cloud.Map(found, func(volume types.Volume) LiveVolume {
+		id, tags := aws.ToString(volume.VolumeId), ec2tag.Read(volume.Tags)
+		return LiveVolume{
+			Meta: resource.Meta{ID: id, Tags: tags, Created: aws.ToTime(volume.CreateTime), Contents: []string{"one copy of the cluster's data"}},
+			Spec: VolumeSpec{Zone: aws.ToString(volume.AvailabilityZone), Peer: tags[tagPeer], Size: cloud.Int(volume.Size), Type: string(volume.VolumeType)},
+			Out:  vpc.Ref{ID: id},
+		}
+	}), err
+}
+
+// Diff implements resource.Kind.
+func (Volume) Diff(d *resource.Differ, want, have VolumeSpec) {
+	d.String("zone", resource.Refuse, want.Zone, have.Zone)
+	d.String("peer_address", resource.Update, want.Peer, have.Peer)
+}
+
+// Create implements resource.Kind.
+func (k Volume) Create(ctx context.Context, id resource.Identity, want VolumeSpec) (vpc.Ref, error) {
+	made, err := k.AWS.EC2().CreateVolume(ctx, &ec2.CreateVolumeInput{
+		AvailabilityZone: &want.Zone, Size: cloud.Int32(volumeGiB), VolumeType: types.VolumeTypeGp3, Encrypted: new(true),
+		TagSpecifications: ec2tag.OnCreate(types.ResourceTypeVolume, resource.Merge(id.Tags, resource.Tags{tagPeer: want.Peer})),
+	})
+	return vpc.Ref{ID: aws.ToString(cloud.Value(made).VolumeId)}, err
+}
+
+// Update implements resource.Kind.
+func (k Volume) Update(ctx context.Context, have LiveVolume, want VolumeSpec, _ resource.Fields) (vpc.Ref, error) {
+	return have.Out, k.Tag(ctx, have.Meta, resource.Tags{tagPeer: want.Peer}, nil)
+}
+
+// Delete implements resource.Kind.
+func (k Volume) Delete(ctx context.Context, have LiveVolume) error {
+	if err := awaitFree(ctx, k.AWS, have.ID, volumeUse, toDelete); err != nil {
+		return err
+	}
+	_, err := k.AWS.EC2().DeleteVolume(ctx, &ec2.DeleteVolumeInput{VolumeId: &have.ID})
+	return cloud.IgnoreNotFound(err)
+}
+
+func volumeUse(ctx context.Context, a *cloud.AWS, id string) (use, error) {
+	found, err := volumes(ctx, a, ec2tag.Where("volume-id", id))
+	if len(found) == 0 {
+		return use{}, err
+	}
+	u := use{exists: true, free: found[0].State == types.VolumeStateAvailable, failed: found[0].State == types.VolumeStateError}
+	for _, attachment := range found[0].Attachments {
+		u.instance = aws.ToString(attachment.InstanceId)
+	}
+	return u, err
+}
