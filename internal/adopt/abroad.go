@@ -3,9 +3,12 @@ package adopt
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awseks "github.com/aws/aws-sdk-go-v2/service/eks"
@@ -50,7 +53,8 @@ func (b *Abroad) read(ctx context.Context, a *cloud.AWS) (*Abroad, error) {
 	return b, b.err
 }
 
-// usesIn finds a region's clusters and instances. Its node groups show by their instance profiles.
+// usesIn finds a region's clusters, instances, templates and launch configurations.
+// Its node groups show by their instance profiles.
 func usesIn(ctx context.Context, a *cloud.AWS, region string) ([]use, error) {
 	options := a.EKS().Options()
 	options.Region = region
@@ -70,5 +74,34 @@ func usesIn(ctx context.Context, a *cloud.AWS, region string) ([]use, error) {
 		return nil, err
 	}
 	instances, err := instancesWhere(ctx, a, region, nil)
-	return append(uses, cloud.Map(instances, func(i types.Instance) use { return useByInstance(i, " in "+region) })...), err
+	if err != nil {
+		return nil, err
+	}
+	launches, err := launchesIn(ctx, a, region)
+	return slices.Concat(uses, launches, cloud.Map(instances, func(i types.Instance) use { return useByInstance(i, " in "+region) })), err
+}
+
+// launchesIn finds the profiles of groups that have no instances now, as in a standby region.
+func launchesIn(ctx context.Context, a *cloud.AWS, region string) ([]use, error) {
+	by := func(what string, name *string, launch Launch) use {
+		return use{what + aws.ToString(name) + " in " + region, launch.needs()}
+	}
+	templates := ec2.NewDescribeLaunchTemplateVersionsPaginator(ec2.New(a.EC2().Options(), func(o *ec2.Options) { o.Region = region }),
+		&ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{"$Latest", "$Default"}})
+	uses, err := cloud.All(ctx, templates, func(page *ec2.DescribeLaunchTemplateVersionsOutput) []use {
+		return cloud.Map(page.LaunchTemplateVersions, func(v types.LaunchTemplateVersion) use {
+			return by("the launch template ", v.LaunchTemplateName, fromTemplate(v))
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	configurations := autoscaling.NewDescribeLaunchConfigurationsPaginator(autoscaling.New(a.AutoScaling().Options(), func(o *autoscaling.Options) { o.Region = region }),
+		&autoscaling.DescribeLaunchConfigurationsInput{})
+	more, err := cloud.All(ctx, configurations, func(page *autoscaling.DescribeLaunchConfigurationsOutput) []use {
+		return cloud.Map(page.LaunchConfigurations, func(c asgtypes.LaunchConfiguration) use {
+			return by("the launch configuration ", c.LaunchConfigurationName, fromConfiguration(c))
+		})
+	})
+	return append(uses, more...), err
 }

@@ -50,7 +50,8 @@ func (p *builder) adoption() {
 		return
 	}
 	// Adopting looks in every region for other users of a role.
-	p.read(p.global, "ec2", "DescribeRegions DescribeInstances")
+	p.read(p.global, "ec2", "DescribeRegions DescribeInstances DescribeLaunchTemplateVersions")
+	p.read(p.global, "autoscaling", "DescribeLaunchConfigurations")
 	p.read(p.global, "eks", "ListClusters DescribeCluster")
 	p.read(p.global, "iam", "ListInstanceProfilesForRole ListRolePolicies GetRolePolicy")
 

@@ -233,3 +233,17 @@ func TestAdoptTakesOnlyWhatIsTheClustersAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestAdoptSeesAStandbyRegion(t *testing.T) {
+	w := newWorld(t)
+	c := w.makeLegacyCluster(ekstypes.AuthenticationModeApi)
+	w.makeNodeRole("machines")
+	w.makeLegacyWorkers(c, "web", "machines", 0)
+	must(newClients(w.account.Config("us-east-2")).ec2.CreateLaunchTemplate(w.Context(), &ec2.CreateLaunchTemplateInput{
+		LaunchTemplateName: new("standby"),
+		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: new("machines")}},
+	}))(w)
+	w.write(legacyFile("shop", "1.35", `worker_group "web" {}`))
+	w.says(w.ok("adopt", "--auto-approve"), "the launch template standby in us-east-2 uses it too")
+	w.equal("marked", w.markedUnder(legacyWeb), []string{"web"})
+}

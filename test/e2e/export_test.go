@@ -134,6 +134,16 @@ func TestExportOfSelfHosted(t *testing.T) {
 		}
 	}
 	w.importsAll(files, before, 0, "plan")
+
+	running := slices.DeleteFunc(w.inventory(), func(item string) bool { return strings.Contains(item, "_berth.") })
+	w.mustKillAt(afterAWSActs, action("RemoveTagsFromResource"), "release", "cluster.main", "--auto-approve")
+	w.says(w.refuses("destroy", "--auto-approve"), "an earlier release of cluster.main did not finish")
+	w.ok("release", "cluster.main", "--auto-approve")
+	w.says(w.refuses("destroy", "--auto-approve"), "berth release network")
+	w.ok("release", "network", "--auto-approve")
+	w.equal("still marked", w.marked(), map[string]string{})
+	w.says(w.refuses("export", "terraform", "--out", "again"), "owns nothing")
+	w.equal("what runs", w.inventory(), running)
 }
 
 func TestExportOfProduction(t *testing.T) {
