@@ -1,16 +1,9 @@
 package export
 
 import (
-	_ "embed"
-	"maps"
 	"slices"
-	"strings"
-	texttemplate "text/template"
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
-
-	"berth/internal/kind/compute"
-	"berth/internal/resource"
 )
 
 // The files of an export. One with nothing to hold is not written.
@@ -102,35 +95,4 @@ func (r *managed) importBlock() *block {
 	}
 	body.set("id", source(id))
 	return body
-}
-
-//go:embed handover.md.tmpl
-var noteTemplate string
-
-func (e *exporter) note(owned []*resource.Object) []byte {
-	roots := map[string]bool{}
-	for _, object := range owned {
-		root := compute.ClusterOf(object.Address)
-		if resource.Within(root, "network") {
-			root = "network"
-		}
-		roots[root] = true
-	}
-	// Balancers name clusters, and both need the network.
-	order := func(address string) int { return strings.IndexByte("lcn", address[0]) }
-	addresses := slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(roots))), func(a, b string) int { return order(a) - order(b) })
-
-	var out strings.Builder
-	// The template is fixed and a Builder takes any write, so this cannot fail.
-	_ = texttemplate.Must(texttemplate.New(NoteFile).Parse(noteTemplate)).Execute(&out, struct {
-		Stack               string
-		Resources           int
-		Variables, Keys     bool
-		Addresses, Warnings []string
-	}{
-		e.Stack, len(e.resources),
-		len(e.variables.declared) > 0, slices.ContainsFunc(e.resources, func(r *managed) bool { return r.lookup != nil }),
-		addresses, e.warnings,
-	})
-	return []byte(e.variables.redact(out.String()))
 }

@@ -1,0 +1,44 @@
+package export
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"berth/internal/kind/compute"
+	"berth/internal/resource"
+)
+
+// noteFormat is for fmt, since text/template would double the program's size.
+//
+//go:embed handover.md
+var noteFormat string
+
+func (e *exporter) note(owned []*resource.Object) []byte {
+	roots := map[string]bool{}
+	for _, object := range owned {
+		root := compute.ClusterOf(object.Address)
+		if resource.Within(root, "network") {
+			root = "network"
+		}
+		roots[root] = true
+	}
+	// Balancers name clusters, and both need the network.
+	order := func(address string) int { return strings.IndexByte("lcn", address[0]) }
+	addresses := slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(roots))), func(a, b string) int { return order(a) - order(b) })
+
+	var secrets, keys, warnings string
+	if len(e.variables.declared) > 0 {
+		secrets = "\nSecrets were left out. Give each variable in `variables.tf` its value first, for example as `TF_VAR_name`.\n"
+	}
+	if slices.ContainsFunc(e.resources, func(r *managed) bool { return r.lookup != nil }) {
+		keys = " The state will hold the clusters' private keys, so encrypt it."
+	}
+	if len(e.warnings) > 0 {
+		warnings = "\n\n## Take care\n\n- " + strings.Join(e.warnings, "\n- ")
+	}
+	releases := strings.Join(addresses, "\n   berth release ")
+	return []byte(e.variables.redact(fmt.Sprintf(noteFormat, e.Stack, secrets, len(e.resources), keys, releases, warnings)))
+}
