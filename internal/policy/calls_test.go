@@ -17,6 +17,7 @@ import (
 var (
 	iamServices = map[string]string{"elasticloadbalancingv2": elb, "cloudwatchlogs": "logs"}
 	iamActions  = map[string]string{
+		"s3:DeleteBucketTagging":             "s3:PutBucketTagging",
 		"s3:GetBucketLifecycleConfiguration": "s3:GetLifecycleConfiguration", "s3:PutBucketLifecycleConfiguration": "s3:PutLifecycleConfiguration",
 		"s3:HeadObject": "s3:GetObject", "s3:ListObjectVersions": "s3:ListBucketVersions", "s3:DeleteObjects": "s3:DeleteObjectVersion",
 	}

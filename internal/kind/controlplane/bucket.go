@@ -132,9 +132,10 @@ func (k Bucket) Update(ctx context.Context, _ LiveBucket, want BucketSpec, _ res
 // Tag implements resource.Tagger. S3 takes only the whole set.
 func (k Bucket) Tag(ctx context.Context, object resource.Meta, set resource.Tags, remove []string) error {
 	tags := resource.Merge(object.Tags, set)
-	tagSet := []types.Tag{} // an empty set removes the last tag, but a nil one is not sent
-	for _, key := range resource.Missing(tags.Keys(), remove) {
-		tagSet = append(tagSet, types.Tag{Key: &key, Value: new(tags[key])})
+	tagSet := cloud.Map(resource.Missing(tags.Keys(), remove), func(key string) types.Tag { return types.Tag{Key: &key, Value: new(tags[key])} })
+	if len(tagSet) == 0 { // as after a release
+		_, err := k.AWS.S3().DeleteBucketTagging(ctx, &s3.DeleteBucketTaggingInput{Bucket: &object.ID})
+		return err
 	}
 	_, err := k.AWS.S3().PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &object.ID, Tagging: &types.Tagging{TagSet: tagSet}})
 	return err
