@@ -149,7 +149,7 @@ func (p *eksPlane) admitAs(entryType string, role *nodeRole) []resource.Node {
 
 func (p *eksPlane) userData(r *resource.Refs, g *group) string {
 	ref := p.handle.Out(r)
-	// Check has rendered the same document and reported any error.
+	// checkNewUserData renders the same document and reports any error.
 	text, _ := userdata.Render(eksNode(g.Group, userdata.Cluster{
 		Name: ref.Name, Endpoint: ref.Endpoint, CertificateAuthority: ref.CertificateAuthority, ServiceCIDR: ref.ServiceCIDR,
 	}))

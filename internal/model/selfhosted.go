@@ -60,6 +60,9 @@ func (b *builder) addSelfHosted(c *cluster) *selfHostedPlane {
 	p.chooseImage()
 	p.chooseServiceCIDR()
 	p.checkPodRange()
+	if p.live == nil { // a running cluster may have had the quota raised
+		checkControllerGroups(&b.Problems, c.Cluster)
+	}
 	p.checkSurvives()
 	p.addFirewalls()
 	p.addEntrance()

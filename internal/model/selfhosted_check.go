@@ -17,7 +17,6 @@ import (
 	"berth/internal/resource"
 	"berth/internal/selfhosted/boot"
 	"berth/internal/selfhosted/release"
-	"berth/internal/userdata"
 )
 
 // checkSelfHosted is Check for a self-hosted cluster.
@@ -26,29 +25,31 @@ func checkSelfHosted(problems *diag.List, c *config.Cluster) {
 		unknownRelease(problems.Warn, c.At("version"), c.Version)
 		return
 	}
+	checkControllerGroups(problems, c)
+	for _, g := range c.Groups {
+		if _, known := release.Resolve(g.Version, ""); !known {
+			unknownRelease(problems.Warn, g.At("version"), g.Version)
+		}
+	}
+}
+
+func checkControllerGroups(problems *diag.List, c *config.Cluster) {
 	if len(c.SecurityGroupIDs) > 4 {
 		problems.Error(c.At("security_group_ids"), "a controller can have five security groups, and one is Berth's", "List four at most.")
 	}
-	for _, g := range c.Groups {
-		version, known := release.Resolve(g.Version, "")
-		if !known {
-			unknownRelease(problems.Warn, g.At("version"), g.Version)
-			continue
-		}
-		// These stand-ins are a little longer than the real values.
-		node := boot.Node{
-			Cluster: c.Name, Region: strings.Repeat("x", 20), AWSDomain: "amazonaws.com.cn", Parameters: controlplane.Path(c.Name),
-			Endpoint: strings.Repeat("x", 253), Version: version, Arch: string(config.X86),
-		}
-		if text, _ := workerOf(g, node, strings.Repeat("x", 840)).Render(); len(text) > userdata.MaxSize {
-			at := g.At("additional_userdata")
-			if g.Written("pre_userdata") {
-				at = g.At("pre_userdata")
-			}
-			problems.Error(at, fmt.Sprintf("the user data of %s is %d bytes over EC2's limit of 16 KB", g.Address, len(text)-userdata.MaxSize),
-				"Shorten the scripts, or keep them in S3 and fetch them from a short one.")
-		}
+}
+
+// standInWorker renders a worker's user data for checkUserData. An unknown version,
+// which is reported elsewhere, gives none.
+func standInWorker(c *config.Cluster, g *config.Group) (string, error) {
+	version, known := release.Resolve(g.Version, "")
+	if !known {
+		return "", nil
 	}
+	return workerOf(g, boot.Node{
+		Cluster: c.Name, Region: strings.Repeat("x", 20), AWSDomain: "amazonaws.com.cn", Parameters: controlplane.Path(c.Name),
+		Endpoint: strings.Repeat("x", 253), Version: version, Arch: string(config.X86),
+	}, strings.Repeat("x", 840)).Render()
 }
 
 // nodePrefixBits is the size of the share of pod_cidr that Kubernetes gives each node.

@@ -43,7 +43,10 @@ func (b *builder) addTemplate(g *group) {
 		node.SecurityGroups = slices.Concat(own, resource.Missing(g.SecurityGroupIDs, own))
 		return compute.TemplateSpec{Node: node}
 	})
-	b.afterPlanning(func() { b.checkImageCanWait(g) })
+	b.afterPlanning(func() {
+		b.checkNewUserData(g)
+		b.checkImageCanWait(g)
+	})
 }
 
 func (b *builder) userTags(g *group) resource.Tags {

@@ -253,3 +253,17 @@ cluster "main" {
 		w.finds(r, file, "warning", "none", "have no route out")
 	})
 }
+
+func TestUserDataThatCannotFitIsRefusedBeforeAnyWrite(t *testing.T) {
+	w := newWorld(t)
+	script := fmt.Sprintf("pre_userdata = %q", strings.Repeat("echo too long\n", 1300))
+	network := w.existingNetwork()
+	for _, file := range []string{
+		network.stackIn("shop") + "cluster \"main\" {\nversion = \"1.35\"\nnode_group \"api\" { " + script + " }\n}",
+		network.selfHosted("", `worker_group "api" { `+script+" }"),
+	} {
+		w.write(file)
+		w.says(w.fails("validate"), "berth.hcl", "over EC2's limit")
+		w.says(w.refuses(applyArgs()...), "berth.hcl", "over EC2's limit")
+	}
+}
