@@ -23,6 +23,8 @@ type addon struct {
 	live    *eks.LiveAddon
 	// finalVersion is its version once any upgrade is over.
 	finalVersion string
+	// hasOwnRole means that Berth has made a role for it.
+	hasOwnRole bool
 }
 
 // everyNode reports whether it is known to be a DaemonSet. Those are content
@@ -41,7 +43,7 @@ func (a addon) pod() pod {
 func (f *features) addonFor(written *config.Addon) addon {
 	address := lookup.AddonAddress(f.c.Cluster, written.Name)
 	facts, live := f.Facts.Addons[address], resource.Find(f.Live, f.Kinds.Addon, address)
-	return addon{written, address, facts, live, facts.Version(written, live, f.c.Version)}
+	return addon{written, address, facts, live, facts.Version(written, live, f.c.Version), resource.Find(f.Live, f.Kinds.Role, address+".role") != nil}
 }
 
 // addAddons follows the service accounts, which may need the agent too.

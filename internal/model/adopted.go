@@ -55,7 +55,7 @@ func (b *builder) amendCluster(c *cluster, plane *eksPlane) {
 			if !written.Written("configuration") {
 				spec.Configuration = have.Spec.Configuration
 			}
-			if len(written.IAMPolicyARNs) == 0 {
+			if len(written.IAMPolicyARNs) == 0 && resource.Find(b.Live, b.Kinds.Role, handle.Address+".role") == nil {
 				spec.PodIdentities, spec.IRSARole = have.Spec.PodIdentities, have.Spec.IRSARole
 			}
 		})
@@ -73,7 +73,7 @@ func (f *features) cameWithLogs() bool {
 }
 
 // keepsRole reports whether an add-on goes on with whatever role it was adopted with.
-func (a addon) keepsRole() bool { return a.live != nil && a.live.Tags.Adopted() }
+func (a addon) keepsRole() bool { return a.live != nil && a.live.Tags.Adopted() && !a.hasOwnRole }
 
 // checkSharedNodeRoles refuses to delete the last node group that has a role, while
 // adopted or foreign worker groups have it too: EKS would take the role out of
