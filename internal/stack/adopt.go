@@ -122,7 +122,7 @@ func (a *Adoption) weigh(step *plan.Step) {
 			if step.Fields = slices.DeleteFunc(step.Fields, claim.Settle); len(step.Fields) == 0 {
 				return
 			}
-		case step.Action == resource.ActionUpdate && step.Noun == "nodes":
+		case step.Action == resource.ActionUpdate && step.Noun == resource.NounNodes:
 			a.Problems.Error(hcl.Range{}, claim.Address+" has more nodes than its max_size, so the next apply would stop some", "Raise max_size, and lower it after the adoption.")
 		case step.Action != resource.ActionUpdate:
 			a.Problems.Error(hcl.Range{}, fmt.Sprintf("the next apply would %s %s, for its %s", step.Action, claim.Address, strings.Join(step.Fields.Settings(), ", ")),

@@ -92,7 +92,7 @@ func (s *Stack) replan(ctx context.Context, shown *Planned, lease *lock.Lease) (
 			return false, err
 		}
 		return !slices.ContainsFunc(lease.Inherited, func(address string) bool {
-			return !slices.ContainsFunc(found.live.Objects, func(object *resource.Object) bool { return object.Address == address })
+			return !slices.ContainsFunc(found.live.Objects, func(object *resource.Object) bool { return object.Address == s.moved(address) })
 		}), nil
 	})
 	if err != nil && !errors.Is(err, cloud.ErrTimeout) {
