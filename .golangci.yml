@@ -17,6 +17,14 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    # Not nolint comments: the linter's cache is shared between checkouts, and it looks
+    # for those in whichever was linted first, which may be gone.
+    rules:
+      - linters: [errorlint]
+        path: (userdata/mime|eks/userdata|eks/nodegroup_resources)\.go
+      - linters: [staticcheck]
+        path: eks/versions\.go
+        text: SA1019
 
 issues:
   max-issues-per-linter: 0

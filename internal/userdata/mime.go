@@ -87,7 +87,7 @@ func decodeParts(document string) ([]part, error) {
 	var parts []part
 	for reader := multipart.NewReader(message.Body, params["boundary"]); ; {
 		next, err := reader.NextPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut-off document
+		if err == io.EOF { // a wrapped EOF is a cut-off document
 			return parts, nil
 		} else if err != nil {
 			return nil, err

@@ -162,7 +162,7 @@ func (s *Service) deleteResources(ctx context.Context, g *nodegroup) error {
 	}
 	for {
 		_, err := g.describeASG(ctx)
-		if _, gone := err.(*issue); gone { //nolint:errorlint // describeASG does not wrap it.
+		if _, gone := err.(*issue); gone { // describeASG does not wrap it.
 			break
 		}
 		if err := cmp.Or(err, sleep(ctx, jobPoll)); err != nil {

@@ -77,7 +77,7 @@ func readMultipart(data []byte) ([]mimePart, error) {
 	var parts []mimePart
 	for reader := multipart.NewReader(message.Body, params["boundary"]); ; {
 		part, err := reader.NextPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the document was cut short.
+		if err == io.EOF { // A wrapped EOF means that the document was cut short.
 			return parts, nil
 		} else if err != nil {
 			return nil, err

@@ -56,7 +56,7 @@ func minor(version string) int {
 
 func (c *call) describeClusterVersions(in *api.DescribeClusterVersionsInput) (*api.DescribeClusterVersionsOutput, error) {
 	var found []types.ClusterVersionInformation
-	oldStatus := in.Status //nolint:staticcheck // Older clients still send it.
+	oldStatus := in.Status // Older clients still send it.
 	filtered := aws.ToBool(in.IncludeAll) || len(in.ClusterVersions) > 0 || in.VersionStatus != "" || oldStatus != ""
 	for _, r := range releases {
 		status := types.ClusterVersionStatus(strings.ReplaceAll(strings.ToLower(string(r.status)), "_", "-"))

@@ -155,7 +155,7 @@ func (p Plane) reinstate(ctx context.Context, instance string) error {
 	}
 	client, err := p.Drainer(ctx)
 	if err != nil {
-		return nil //nolint:nilerr // then drain did not cordon it either
+		return nil // then drain did not cordon it either
 	}
 	return client.Uncordon(ctx, instance)
 }
