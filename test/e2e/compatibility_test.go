@@ -69,7 +69,7 @@ func TestWhatAReleaseLeftStillWorks(t *testing.T) {
 	}
 }
 
-var madeUpID = regexp.MustCompile(`\b(\d{12}|(vpc|subnet)-[0-9a-f]+|Z[0-9A-Z]{10,})\b`)
+var madeUpID = regexp.MustCompile(`\b(\d{12}|(vpc|subnet)-[0-9a-f]+|[0-9A-Z]{20,})\b`)
 
 // TestWantsWhatTheReleaseWanted is the quick check of the same: were an address or a
 // field to differ from the release's, so would a plan of the release's stack.

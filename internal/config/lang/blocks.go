@@ -65,7 +65,7 @@ func (e *evaluator) address(block *Block, expr hcl.Expression, within iterators)
 	}
 	var steps []string
 	for _, step := range bare.Traversal {
-		steps = append(steps, stepName(step))
+		steps = append(steps, StepName(step))
 	}
 	return strings.Join(steps, "."), true
 }

@@ -75,7 +75,7 @@ func (e *evaluator) resolve(reference hcl.Traversal, within iterators) (name str
 		return "", cty.NilVal, false
 	}
 	if len(reference) > 1 {
-		name = stepName(reference[1])
+		name = StepName(reference[1])
 	}
 	var known iter.Seq[string]
 	switch {
@@ -113,8 +113,8 @@ func (e *evaluator) didYouMean(name string, known iter.Seq[string], fallback str
 	return diag.DidYouMean(name, slices.Collect(known), fallback)
 }
 
-// stepName reads .name and ["name"] alike.
-func stepName(step hcl.Traverser) string {
+// StepName reads .name and ["name"] alike.
+func StepName(step hcl.Traverser) string {
 	switch step := step.(type) {
 	case hcl.TraverseRoot:
 		return step.Name

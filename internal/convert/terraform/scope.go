@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"berth/internal/config/lang"
 )
 
 // scope is where an expression is evaluated.
@@ -21,14 +23,7 @@ type scope struct {
 // step gives the name at a position of a reference, or "".
 func step(reference hcl.Traversal, position int) string {
 	if position < len(reference) {
-		switch step := reference[position].(type) {
-		case hcl.TraverseAttr:
-			return step.Name
-		case hcl.TraverseIndex:
-			if step.Key.Type() == cty.String {
-				return step.Key.AsString()
-			}
-		}
+		return lang.StepName(reference[position])
 	}
 	return ""
 }

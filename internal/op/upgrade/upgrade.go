@@ -9,9 +9,6 @@ import (
 	"strings"
 )
 
-// MaxSkew is how many minors a kubelet may trail its API server by.
-const MaxSkew = 3
-
 // Minor returns the 35 of "1.35" or "v1.35.2", or 0 for anything else.
 func Minor(version string) int {
 	_, rest, _ := strings.Cut(version, ".")
