@@ -11,7 +11,7 @@ NO_AWS := env -u AWS_PROFILE -u AWS_DEFAULT_PROFILE -u AWS_SESSION_TOKEN \
 	AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null \
 	AWS_ENDPOINT_URL=http://127.0.0.1:1 AWS_EC2_METADATA_DISABLED=true
 
-.PHONY: build tools lint test soak bench demo dist
+.PHONY: build tools lint test soak fuzz bench demo dist
 .NOTPARALLEL:
 
 build:
@@ -29,14 +29,17 @@ test: tools build lint
 	sh scripts/install-tools.sh --boot-tests
 	$(NO_AWS) $(GO) test -timeout 40m $(PACKAGES)
 
-# The fault tests in full, then each fuzz target.
-FUZZTIME ?= 1m
-soak: tools
+# The fuzz targets, then the fault tests in full. It takes about an hour.
+soak: tools fuzz
 	$(NO_AWS) $(GO) test -timeout 6h ./test/e2e -soak \
 		-run 'KilledAtAnyWrite|WithoutTokens|BadWeather|ThatExpire|FailedListings|EightApplies|PausedPast|RandomEdits|AReleaseLeft'
+
+# Left to itself, Go spends up to a minute shrinking each new input, and tries no others meanwhile.
+FUZZTIME ?= 1m
+fuzz:
 	set -e; for package in ./internal/config ./internal/convert; do \
 		for target in $$($(GO) test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-			$(NO_AWS) $(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package; \
+			$(NO_AWS) $(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$package; \
 		done; \
 	done
 
