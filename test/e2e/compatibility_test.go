@@ -80,7 +80,7 @@ func TestWantsWhatTheReleaseWanted(t *testing.T) {
 			stories()[name].setUp(w)
 			wanted := func() (lines []string) {
 				for _, c := range w.plan() {
-					lines = append(lines, c.Address)
+					lines = append(lines, madeUpID.ReplaceAllString(c.Address, "ID"))
 					for _, field := range c.Fields {
 						lines = append(lines, madeUpID.ReplaceAllString(fmt.Sprintf("%s %s = %v", c.Address, field.Name, field.After), "ID"))
 					}
