@@ -69,7 +69,8 @@ func TestWhatAReleaseLeftStillWorks(t *testing.T) {
 	}
 }
 
-var madeUpID = regexp.MustCompile(`\b(\d{12}|(vpc|subnet)-[0-9a-f]+|[0-9A-Z]{20,})\b`)
+// madeUpID matches what differs between accounts: ids, and the digest of the ARN of the role "team".
+var madeUpID = regexp.MustCompile(`\b(\d{12}|(vpc|subnet|team)-[0-9a-f]+|[0-9A-Z]{20,})\b`)
 
 // TestWantsWhatTheReleaseWanted is the quick check of the same: were an address or a
 // field to differ from the release's, so would a plan of the release's stack.
