@@ -140,10 +140,6 @@ func fromConfiguration(c asgtypes.LaunchConfiguration) Launch {
 	return l
 }
 
-func overridesOf(group asgtypes.AutoScalingGroup) []asgtypes.LaunchTemplateOverrides {
-	return cloud.Value(cloud.Value(group.MixedInstancesPolicy).LaunchTemplate).Overrides
-}
-
 // launchOf reads what an Auto Scaling group launches.
 func (a Account) launchOf(ctx context.Context, fleet compute.LiveGroup) (Launch, error) {
 	if fleet.Spec.Template.ID != "" {

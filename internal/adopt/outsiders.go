@@ -185,7 +185,7 @@ func (a Account) usesByFleets(ctx context.Context, in inside) ([]use, error) {
 		func(ctx context.Context, fleet compute.LiveGroup) ([]use, error) {
 			launch, err := a.launchOf(ctx, fleet)
 			ids := launch.ids()
-			for _, override := range overridesOf(described[fleet.Name]) {
+			for _, override := range compute.Overrides(described[fleet.Name]) {
 				if own := override.LaunchTemplateSpecification; err == nil && own != nil {
 					launch, err = a.template(ctx, compute.TemplateRef{ID: aws.ToString(own.LaunchTemplateId), Version: aws.ToString(own.Version)})
 					ids = append(ids, launch.ids()...)

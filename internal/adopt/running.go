@@ -74,7 +74,7 @@ func (a Account) worker(ctx context.Context, live compute.LiveGroup) (*Running, 
 	}
 
 	whole := described[live.Name]
-	for _, override := range overridesOf(whole) {
+	for _, override := range compute.Overrides(whole) {
 		if override.InstanceRequirements != nil || override.LaunchTemplateSpecification != nil || cmp.Or(aws.ToString(override.WeightedCapacity), "1") != "1" {
 			r.unsupported = "its instance types have weights, requirements or templates of their own"
 		}

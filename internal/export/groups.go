@@ -73,7 +73,7 @@ func (e *exporter) workerGroup(live compute.LiveGroup) {
 		share.text("spot_max_price", aws.ToString(cloud.Value(whole.MixedInstancesPolicy.InstancesDistribution).SpotMaxPrice))
 		launch := mixed.add("launch_template")
 		launch.add("launch_template_specification").template("launch_template_id", spec.Template)
-		for _, given := range cloud.Value(whole.MixedInstancesPolicy.LaunchTemplate).Overrides {
+		for _, given := range compute.Overrides(whole) {
 			override := launch.add("override")
 			override.text("instance_type", aws.ToString(given.InstanceType))
 			override.text("weighted_capacity", aws.ToString(given.WeightedCapacity))

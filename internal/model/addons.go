@@ -43,7 +43,11 @@ func (a addon) pod() pod {
 func (f *features) addonFor(written *config.Addon) addon {
 	address := lookup.AddonAddress(f.c.Cluster, written.Name)
 	facts, live := f.Facts.Addons[address], resource.Find(f.Live, f.Kinds.Addon, address)
-	return addon{written, address, facts, live, facts.Version(written, live, f.c.Version), resource.Find(f.Live, f.Kinds.Role, address+".role") != nil}
+	return addon{written, address, facts, live, facts.Version(written, live, f.c.Version), f.madeRoleFor(address)}
+}
+
+func (b *builder) madeRoleFor(addon string) bool {
+	return resource.Find(b.Live, b.Kinds.Role, addon+".role") != nil
 }
 
 // addAddons follows the service accounts, which may need the agent too.

@@ -55,7 +55,7 @@ func (b *builder) amendCluster(c *cluster, plane *eksPlane) {
 			if !written.Written("configuration") {
 				spec.Configuration = have.Spec.Configuration
 			}
-			if len(written.IAMPolicyARNs) == 0 && resource.Find(b.Live, b.Kinds.Role, handle.Address+".role") == nil {
+			if len(written.IAMPolicyARNs) == 0 && !b.madeRoleFor(handle.Address) {
 				spec.PodIdentities, spec.IRSARole = have.Spec.PodIdentities, have.Spec.IRSARole
 			}
 		})

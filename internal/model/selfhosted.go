@@ -61,7 +61,7 @@ func (b *builder) addSelfHosted(c *cluster) *selfHostedPlane {
 	p.chooseServiceCIDR()
 	p.checkPodRange()
 	if p.live == nil { // a running cluster may have had the quota raised
-		checkControllerGroups(&b.Problems, c.Cluster)
+		checkControllerSecurityGroups(&b.Problems, c.Cluster)
 	}
 	p.checkSurvives()
 	p.addFirewalls()

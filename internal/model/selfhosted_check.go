@@ -25,7 +25,7 @@ func checkSelfHosted(problems *diag.List, c *config.Cluster) {
 		unknownRelease(problems.Warn, c.At("version"), c.Version)
 		return
 	}
-	checkControllerGroups(problems, c)
+	checkControllerSecurityGroups(problems, c)
 	for _, g := range c.Groups {
 		if _, known := release.Resolve(g.Version, ""); !known {
 			unknownRelease(problems.Warn, g.At("version"), g.Version)
@@ -33,7 +33,7 @@ func checkSelfHosted(problems *diag.List, c *config.Cluster) {
 	}
 }
 
-func checkControllerGroups(problems *diag.List, c *config.Cluster) {
+func checkControllerSecurityGroups(problems *diag.List, c *config.Cluster) {
 	if len(c.SecurityGroupIDs) > 4 {
 		problems.Error(c.At("security_group_ids"), "a controller can have five security groups, and one is Berth's", "List four at most.")
 	}

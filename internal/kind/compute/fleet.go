@@ -53,6 +53,11 @@ func (f *Fleet) Active() []Instance {
 	})
 }
 
+// Overrides returns what a mixed group launches in place of its template's instance type.
+func Overrides(group types.AutoScalingGroup) []types.LaunchTemplateOverrides {
+	return cloud.Value(cloud.Value(group.MixedInstancesPolicy).LaunchTemplate).Overrides
+}
+
 func fleetOf(group types.AutoScalingGroup) *Fleet {
 	fleet := &Fleet{
 		Name:      aws.ToString(group.AutoScalingGroupName),
@@ -62,7 +67,7 @@ func fleetOf(group types.AutoScalingGroup) *Fleet {
 		Pools:     cloud.Map(slices.Concat(group.LoadBalancerNames, group.TargetGroupARNs), func(id string) targets.Pool { return targets.Pool(id) }),
 		Tags:      resource.Tags{},
 	}
-	for _, override := range cloud.Value(cloud.Value(group.MixedInstancesPolicy).LaunchTemplate).Overrides {
+	for _, override := range Overrides(group) {
 		fleet.InstanceTypes = append(fleet.InstanceTypes, aws.ToString(override.InstanceType))
 	}
 	for _, tag := range group.Tags {
