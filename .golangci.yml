@@ -21,10 +21,14 @@ linters:
     # for those in whichever was linted first, which may be gone.
     rules:
       - linters: [errorlint]
-        path: (userdata/mime|eks/userdata|eks/nodegroup_resources)\.go
+        path: (userdata/mime|eks/userdata)\.go
+        text: comparing with ==
+      - linters: [errorlint]
+        path: eks/nodegroup_resources\.go
+        text: type assertion on error
       - linters: [staticcheck]
         path: eks/versions\.go
-        text: SA1019
+        text: "SA1019: in\\.Status "
 
 issues:
   max-issues-per-linter: 0
