@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -44,14 +45,14 @@ func TestWhatAReleaseLeftStillWorks(t *testing.T) {
 					w.ok(s.args...)
 				},
 				"a saved plan": func(old, w *world) {
-					if s.args[0] != "apply" {
-						w.Skip("a destroy has none")
+					plan, flags := []string{"plan", "--out", "saved"}, variableFlags(s.args)
+					if s.args[0] == "destroy" {
+						plan = append(plan, "--destroy")
 					}
-					flags := variableFlags(s.args)
-					if strings.Contains(fmt.Sprint(s.args), "--no-drain") {
+					if slices.Contains(s.args, "--no-drain") {
 						flags = append(flags, "--no-drain")
 					}
-					old.ok(append([]string{"plan", "--out", "saved"}, flags...)...)
+					old.ok(append(plan, flags...)...)
 					w.ok(append([]string{"apply", "--plan", "saved"}, flags...)...)
 				},
 			} {

@@ -41,7 +41,7 @@ func TestKilledAtAnyWrite(t *testing.T) {
 // behind a balancer. TestRollResumesAfterAKillAtEachPhase is its sample.
 func TestDrainingRollKilledAtAnyWrite(t *testing.T) {
 	if !*soak {
-		t.Skip("rolls a group some fifty times; make soak runs it")
+		t.Skip("rolls a group some forty times; make soak runs it")
 	}
 	w, k := rollWorld(t, "1.35", "")
 	w.holdAbove(k, map[string]int{"app web": 2, "pool api": 2})
